@@ -1,0 +1,1 @@
+"""Formulas to sqlglot trees: one compiler for search, transform and every export."""

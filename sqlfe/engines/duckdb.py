@@ -1,0 +1,151 @@
+"""The one door to a DuckDB connection."""
+
+import itertools
+import logging
+import threading
+import time
+import uuid
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import duckdb
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfe.compiler.render import render
+from sqlfe.compiler.syntax import Sql, fill, identifier, table
+from sqlfe.engines.base import Engine, Item, Result
+from sqlfe.errors import EngineError
+from sqlfe.schema import Storage
+
+log = logging.getLogger(__name__)
+
+_INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
+_STORAGE = {
+    **dict.fromkeys((*_INTEGERS, *(f"u{name}" for name in _INTEGERS)), Storage.INTEGER),
+    **dict.fromkeys(("float", "double"), Storage.FLOAT),
+    **dict.fromkeys(("enum", "uuid", "time"), Storage.LABEL),
+    **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms"), Storage.TIMESTAMP),
+    "decimal": Storage.DECIMAL,
+    "boolean": Storage.BOOLEAN,
+    "varchar": Storage.TEXT,
+    "date": Storage.DATE,
+    "timestamp_ns": Storage.TIMESTAMP_NS,
+    "timestamp with time zone": Storage.TIMESTAMP_TZ,
+}
+
+
+class DuckDBEngine(Engine):
+    """Stored tables live in an attached in-memory database, so the user's own is never written."""
+
+    dialect = "duckdb"
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._catalog = f"sqlfe_{uuid.uuid4().hex[:12]}"
+        self._blocks: list[list[exp.Table]] = []
+        self._serial = itertools.count()
+        self._worker = threading.local()
+
+    @classmethod
+    def in_memory(
+        cls, *, memory_limit: str | None = None, threads: int | None = None, temp_directory: str | None = None
+    ) -> Self:
+        """An engine on a connection of its own, whose spill files go when it does."""
+        spill = TemporaryDirectory(prefix="sqlfe-", dir=temp_directory)
+        settings = {"memory_limit": memory_limit, "threads": threads, "temp_directory": spill.name}
+        with _explained():
+            engine = cls(duckdb.connect(config={k: str(v) for k, v in settings.items() if v is not None}))
+        engine.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        weakref.finalize(engine, spill.cleanup)
+        return engine
+
+    def run(self, statement: Sql | str) -> list[tuple]:
+        """Run a statement to its end and return its rows."""
+        text = statement if isinstance(statement, str) else render(statement, self.dialect)
+        with _explained(text):
+            return self.connection.execute(text).fetchall()
+
+    def describe(self, source: Sql) -> dict[str, Storage]:
+        text = render(fill("SELECT * FROM $source", source=source), self.dialect)
+        with _explained(text):
+            relation = self.connection.sql(text)
+        kinds = (_STORAGE.get(kind.id, Storage.OTHER) for kind in relation.types)
+        return dict(zip(relation.columns, kinds, strict=True))
+
+    def fetch(self, query: Sql) -> pa.Table:
+        text = render(query, self.dialect)
+        with _explained(text):
+            return getattr(self._worker, "cursor", self.connection).sql(text).to_arrow_table()
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        if not self._blocks:
+            self.run(f"ATTACH ':memory:' AS {self._catalog} (READ_WRITE)")
+        self._blocks.append([])
+        try:
+            yield
+        finally:
+            stored = self._blocks.pop()
+            if not self._blocks:
+                self.run(f"DETACH {self._catalog}")
+            else:
+                for name in stored:
+                    self.run(f"DROP TABLE {render(name, self.dialect)}")
+
+    def store(self, rows: Sql | pa.Table) -> exp.Table:
+        name = table(self._catalog, "main", f"stored_{next(self._serial)}")
+        if isinstance(rows, pa.Table):
+            self.connection.register(self._catalog, rows)
+            try:
+                return self.store(fill("SELECT * FROM $rows", rows=exp.Table(this=identifier(self._catalog))))
+            finally:
+                self.connection.unregister(self._catalog)
+        self.run(exp.Create(this=name, kind="TABLE", expression=rows))
+        self._blocks[-1].append(name)
+        return name
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        # A small table is scanned by one thread, so only several queries at once keep the cores busy.
+        workers = min(self.run("SELECT current_setting('threads')")[0][0], 8)
+        cursors = [self.connection.cursor() for _ in range(workers)]
+        unclaimed = list(cursors)
+        pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(self._worker, "cursor", unclaimed.pop()))
+        running: deque[Future[Result]] = deque()
+        try:
+            for item in items:
+                running.append(pool.submit(work, item))
+                if len(running) > 2 * workers:
+                    yield running[0].result()
+                    running.popleft()
+            while running:
+                yield running[0].result()
+                running.popleft()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            started = [future for future in running if not future.cancelled()]
+            while wait(started, timeout=0.01).not_done:
+                for cursor in cursors:
+                    cursor.interrupt()
+            for cursor in cursors:
+                cursor.close()
+
+
+@contextmanager
+def _explained(statement: str = "") -> Iterator[None]:
+    """Turn DuckDB's errors into ours, and log each statement with its time."""
+    start = time.perf_counter()
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        cause = str(error).splitlines()[0]
+        raise EngineError(f"DuckDB ran out of room. Raise memory_limit or free some disk. {cause}") from error
+    except duckdb.Error as error:
+        raise EngineError(str(error).split("\n\nLINE ")[0]) from error
+    finally:
+        log.debug("%.3f s: %s", time.perf_counter() - start, statement)

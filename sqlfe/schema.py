@@ -1,0 +1,102 @@
+"""What is known about a warehouse's tables, as plain values. No data and no connection."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from sqlfe.errors import SchemaError, suggest
+
+
+class Storage(StrEnum):
+    """How an engine holds a column, as far as it changes the SQL that reads it."""
+
+    INTEGER = "integer"
+    FLOAT = "float"
+    DECIMAL = "decimal"
+    BOOLEAN = "boolean"
+    TEXT = "text"
+    LABEL = "label"  # enums, UUIDs and times of day: read as text
+    DATE = "date"
+    TIMESTAMP = "timestamp"
+    TIMESTAMP_NS = "timestamp_ns"
+    TIMESTAMP_TZ = "timestamp_tz"
+    OTHER = "other"
+
+    @property
+    def is_number(self) -> bool:
+        return self in (Storage.INTEGER, Storage.FLOAT, Storage.DECIMAL, Storage.BOOLEAN)
+
+    @property
+    def is_time(self) -> bool:
+        return self in (Storage.DATE, Storage.TIMESTAMP, Storage.TIMESTAMP_NS, Storage.TIMESTAMP_TZ)
+
+
+class Role(StrEnum):
+    """What features may do with a column."""
+
+    IDENTIFIER = "identifier"  # keys: joined on, compared and counted, never summed
+    NUMBER = "number"
+    CATEGORY = "category"
+    TIME = "time"
+    UNUSABLE = "unusable"
+
+
+class Field(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A column. If `known_at` names a time column of its table, it reads as NULL until then."""
+
+    name: str
+    storage: Storage
+    role: Role
+    known_at: str | None = None
+
+
+class Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
+    """A table. `time` names the column that says when each row became known."""
+
+    name: str
+    fields: tuple[Field, ...]
+    key: tuple[str, ...] = ()
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        self.__dict__["by_name"] = {field.name: field for field in self.fields}
+
+    def field(self, name: str) -> Field:
+        by_name: dict[str, Field] = self.__dict__["by_name"]
+        if name not in by_name:
+            raise SchemaError(f"Table {self.name!r} has no column {name!r}. {suggest(name, by_name)}")
+        return by_name[name]
+
+
+class Relationship(Struct, frozen=True, forbid_unknown_fields=True):
+    """Each row of `child` belongs to the row of `parent` whose `parent_key` equals its `child_key`.
+
+    >>> Relationship("customers", "orders", ["id"], ["customer_id"]).child_key
+    ['customer_id']
+    """
+
+    parent: str
+    child: str
+    parent_key: Sequence[str]
+    child_key: Sequence[str]
+
+    def __post_init__(self) -> None:
+        for side in ("parent_key", "child_key"):
+            key = getattr(self, side)
+            force_setattr(self, side, [key] if isinstance(key, str) else list(key))
+
+    def __hash__(self) -> int:
+        return hash((self.parent, self.child, *self.parent_key, *self.child_key))
+
+
+class Schema(Struct, frozen=True, forbid_unknown_fields=True):
+    tables: tuple[Table, ...]
+    relationships: tuple[Relationship, ...] = ()
+
+    def table(self, name: str) -> Table:
+        for table in self.tables:
+            if table.name == name:
+                return table
+        raise SchemaError(f"There is no table {name!r}. {suggest(name, (t.name for t in self.tables))}")
