@@ -102,15 +102,11 @@ class _GridSearch:
 
     def even_starts(self, intervals: int) -> tuple[int, ...]:
         """Target intervals of about equal frequency."""
-        return self._starts_near(np.arange(1, intervals) * (self._target.rows / intervals))
+        return self._target.starts_near(np.arange(1, intervals) * (self._target.rows / intervals))
 
     def shake(self, starts: tuple[int, ...], random: np.random.Generator) -> tuple[int, ...]:
         """Respace the intervals, with up to two more or one fewer, keeping their density along the target."""
         ranks = self._target.ends[[0, *starts, -1]]
         intervals = int(np.clip(len(starts) + random.integers(0, 4), 2, MAX_TARGET_INTERVALS))
         places = (np.arange(1, intervals) + random.uniform(-0.3, 0.3, intervals - 1)) / intervals
-        return self._starts_near(np.interp(places, np.linspace(0, 1, len(ranks)), ranks))
-
-    def _starts_near(self, ranks: np.ndarray) -> tuple[int, ...]:
-        labels = self._target.ends.searchsorted(ranks).clip(1, len(self._labels) - 1)
-        return tuple(sorted(set(labels.tolist())))
+        return self._target.starts_near(np.interp(places, np.linspace(0, 1, len(ranks)), ranks))

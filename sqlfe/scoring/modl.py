@@ -19,10 +19,10 @@ from sqlfe.scoring.target import Target
 __all__ = ["Partition", "Target", "partition_categories", "partition_numbers"]
 
 _FULL = Effort(depth=21, bins=1 << 21, slots=1 << 17, fresh_bins=512, seed_groups=100, slot_growth=1.0)
-_QUICK = Effort(depth=12, bins=128, slots=2048, fresh_bins=32, seed_groups=24, slot_growth=1.5)
+_QUICK = Effort(depth=12, bins=128, slots=1 << 15, fresh_bins=32, seed_groups=24, slot_growth=1.5)
 # A grid solves the variable's side dozens of times.
 _FULL_GRID = Effort(depth=14, bins=1024, slots=1 << 14, fresh_bins=64, seed_groups=48, slot_growth=1.2)
-_QUICK_GRID = Effort(depth=11, bins=64, slots=512, fresh_bins=32, seed_groups=16, slot_growth=2.0)
+_QUICK_GRID = Effort(depth=11, bins=64, slots=1 << 14, fresh_bins=32, seed_groups=16, slot_growth=2.0)
 # The largest table of bins by classes, which bounds memory when classes are many.
 _MAX_CELLS = 1 << 22
 

@@ -48,7 +48,7 @@ class Partition:
         if not self.groups:
             return intervals_of(values, self.cuts)
         unseen = max(max(group, default=0) for group in self.groups) + 1
-        part_of = np.full(unseen + 1, self.default_group)
+        part_of = np.full(unseen + 1, self.default_group, np.int32)
         for part, group in enumerate(self.groups):
             part_of[list(group)] = part
         return part_of[values.astype(np.int64, copy=False).clip(-1, unseen)]
@@ -64,4 +64,4 @@ def intervals_of(values: np.ndarray, cuts: tuple[float, ...]) -> np.ndarray:
     # Cuts are few, and a vectorised comparison for each is far faster than a binary search for each row.
     for cut in cuts:
         parts += ~np.isnan(values) if np.isnan(cut) else values > cut
-    return parts.astype(np.int64)
+    return parts.astype(np.int32)

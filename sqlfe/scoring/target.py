@@ -102,6 +102,10 @@ class Target:
         assert self.bounds is not None
         return cut_between(*self.bounds[label - 1].tolist())
 
+    def starts_near(self, ranks: np.ndarray) -> tuple[int, ...]:
+        """The labels at which intervals start if a numerical target is cut at about these ranks."""
+        return tuple(sorted(set(self.ends.searchsorted(ranks).clip(1, len(self.totals) - 1).tolist())))
+
     @cached_property
     def ends(self) -> np.ndarray:
         """How many rows have a label below 0, 1, ... up to all of them."""
