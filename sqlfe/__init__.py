@@ -1,0 +1,37 @@
+"""sqlfe finds the features that predict a target in a warehouse, and hands them back as SQL."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sqlfe.errors import *  # noqa: F403
+    from sqlfe.features.feature_set import FeatureSet as FeatureSet
+    from sqlfe.features.feature_set import load as load
+    from sqlfe.schema import Relationship as Relationship
+    from sqlfe.search.aggregates import Aggregates as Aggregates
+    from sqlfe.search.discovery import discover as discover
+    from sqlfe.warehouse import Warehouse as Warehouse
+    from sqlfe.warehouse import connect as connect
+
+# Each name is imported on first use, so that applying a saved feature set never pays for the search.
+_EXPORTS = {
+    "errors": "SqlfeError SourceError SchemaError TaskError FormulaError FormatError LimitError EngineError "
+    "OutputError",
+    "schema": "Relationship",
+    "warehouse": "Warehouse connect",
+    "features.feature_set": "FeatureSet load",
+    "search.aggregates": "Aggregates",
+    "search.discovery": "discover",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sqlfe' has no attribute {name!r}")
+    return getattr(import_module(f"sqlfe.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

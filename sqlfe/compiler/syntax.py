@@ -10,6 +10,9 @@ from typing import Any
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from sqlfe.errors import TaskError
 
 Sql = exp.Expr
 
@@ -20,6 +23,11 @@ def identifier(name: str) -> exp.Identifier:
 
 def column(name: str, table: str | None = None) -> exp.Column:
     return exp.Column(this=identifier(name), table=None if table is None else identifier(table))
+
+
+def star(table: str | None = None, without: Sequence[str] = ()) -> Sql:
+    every = exp.Star(except_=[column(name) for name in without] or None)
+    return every if table is None else exp.Column(this=every, table=identifier(table))
 
 
 def table(*parts: str) -> exp.Table:
@@ -137,3 +145,14 @@ def _is_operator(node: object) -> bool:
         return True
     operators = exp.Binary | exp.Unary | exp.Predicate
     return isinstance(node, operators) and not isinstance(node, exp.Paren | exp.Func)
+
+
+def user_sql(text: str, what: str, dialect: str = "duckdb") -> Sql:
+    """One expression that the user wrote in SQL, such as a `where` condition."""
+    try:
+        trees = sqlglot.parse(text, read=dialect)
+    except (SqlglotError, RecursionError) as error:
+        raise TaskError(f"The {what} {text!r} is not valid SQL.") from error
+    if len(trees) != 1 or not isinstance(trees[0], exp.Condition):
+        raise TaskError(f"The {what} {text!r} must be one SQL expression.")
+    return trees[0]

@@ -37,5 +37,9 @@ class Engine(ABC):
         """Keep a query's result, or Arrow rows, as a table until the innermost `scratch` block ends."""
 
     @abstractmethod
+    def release(self, stored: exp.Table) -> None:
+        """Free a stored table before its block ends."""
+
+    @abstractmethod
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work` on each item, several at a time, in order. It may only `fetch` from stored tables."""

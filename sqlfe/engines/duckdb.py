@@ -96,7 +96,7 @@ class DuckDBEngine(Engine):
                 self.run(f"DETACH {self._catalog}")
             else:
                 for name in stored:
-                    self.run(f"DROP TABLE {render(name, self.dialect)}")
+                    self.release(name)
 
     def store(self, rows: Sql | pa.Table) -> exp.Table:
         name = table(self._catalog, "main", f"stored_{next(self._serial)}")
@@ -110,12 +110,17 @@ class DuckDBEngine(Engine):
         self._blocks[-1].append(name)
         return name
 
+    def release(self, stored: exp.Table) -> None:
+        self.run(f"DROP TABLE IF EXISTS {render(stored, self.dialect)}")
+
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         # A small table is scanned by one thread, so only several queries at once keep the cores busy.
         workers = min(self.run("SELECT current_setting('threads')")[0][0], 8)
         cursors = [self.connection.cursor() for _ in range(workers)]
         unclaimed = list(cursors)
-        pool = ThreadPoolExecutor(workers, initializer=lambda: setattr(self._worker, "cursor", unclaimed.pop()))
+        pool = ThreadPoolExecutor(
+            workers, initializer=lambda: setattr(self._worker, "cursor", unclaimed.pop())
+        )
         running: deque[Future[Result]] = deque()
         try:
             for item in items:

@@ -1,0 +1,1 @@
+"""What a search hands back: applying, saving and exporting a feature set."""

@@ -1,0 +1,1 @@
+"""Formulas as immutable, typed values, with their operators, prices and names. No data."""

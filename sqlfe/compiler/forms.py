@@ -1,0 +1,42 @@
+"""The SQL that reads stored columns, and how a dialect's own form replaces the DuckDB one."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.errors import FormulaError
+from sqlfe.formula.operator import Operator
+
+_FORMS = {
+    "integer": "CAST($x AS DOUBLE)",
+    "boolean": "CAST(CAST($x AS INTEGER) AS DOUBLE)",
+    # The bound drops NaN and infinity, and keeps sums, squares and products from overflowing.
+    "number": "CASE WHEN ABS(CAST($x AS DOUBLE)) < 1e100 THEN CAST($x AS DOUBLE) END",
+    "text": "CAST($x AS TEXT)",
+    # Whole-number codes turn into floats wherever a data frame holds a missing one.
+    "float_text": "CASE WHEN ABS($x) < 1e15 AND $x = FLOOR($x) THEN CAST(CAST($x AS BIGINT) AS TEXT)"
+    " WHEN ABS($x) < 1e100 THEN CAST($x AS TEXT) END",
+    "timestamp": "CAST($x AS TIMESTAMP)",
+    "timestamp_tz": "$x AT TIME ZONE 'UTC'",
+    # A cast would round up, and could carry an event past its cutoff.
+    "timestamp_ns": "MAKE_TIMESTAMP((EPOCH_NS($x) - (EPOCH_NS($x) % 1000 + 1000) % 1000) // 1000)",
+    "before": "$x < $cutoff",
+    # An event known only by its day may have happened at any hour of it.
+    "day_before": "$x < CAST($cutoff AS DATE)",
+    "label_known": "DATE_DIFF('microsecond', $x, $cutoff) >= $microseconds",
+    "fingerprint": "CAST(HASH($values) >> 1 AS BIGINT)",
+}
+_DIALECT_FORMS: dict[str, Mapping[str, str]] = {}
+
+
+def form(name: str, dialect: str, /, **slots: Sql | Sequence[Sql]) -> Sql:
+    own = _DIALECT_FORMS.get(dialect, {})
+    return fill(own[name], dialect, **slots) if name in own else fill(_FORMS[name], **slots)
+
+
+def applied(operator: Operator, dialect: str, /, **slots: Sql | Sequence[Sql]) -> Sql:
+    if dialect not in operator.dialects:
+        return fill(operator.sql, **slots)
+    template = operator.dialects[dialect]
+    if template is None:
+        raise FormulaError(f"{dialect} cannot express {operator.name}. Drop the features that use it.")
+    return fill(template, dialect, **slots)

@@ -1,0 +1,108 @@
+"""Aggregates over prepared rows, packed into as few GROUP BY queries as is fast."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.expressions import Known, expression, slots
+from sqlfe.compiler.forms import applied
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.formula.nodes import Aggregate, Node
+from sqlfe.formula.operator import Over
+
+# From this many aggregates up, a selection is faster as a WHERE of its own than as a CASE in each.
+OWN_SCAN_FROM = 6
+# Wider groups no longer fit the processor's cache.
+MAX_GROUP_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table of related rows: the columns that say whose they are, and the values at hand."""
+
+    source: exp.Table
+    keys: Sequence[str]
+    known: Known
+
+
+def pack(aggregates: Iterable[Aggregate], *, own_scan_from: int = OWN_SCAN_FROM) -> list[list[Aggregate]]:
+    """Sort the aggregates of one route into batches that can share a query."""
+    tallies: dict[Node, list[Aggregate]] = {}
+    selections: dict[tuple[Node, ...], list[Aggregate]] = {}
+    for aggregate in aggregates:
+        if aggregate.operator.over is Over.TALLY:
+            tallies.setdefault(aggregate.args[0], []).append(aggregate)
+        else:
+            selections.setdefault(aggregate.where, []).append(aggregate)
+    own = [batch for batch in selections.values() if len(batch) >= own_scan_from]
+    mixed = [aggregate for batch in selections.values() if len(batch) < own_scan_from for aggregate in batch]
+    batches = [mixed, *own, *tallies.values()]
+    return [
+        batch[i : i + MAX_GROUP_WIDTH] for batch in batches for i in range(0, len(batch), MAX_GROUP_WIDTH)
+    ]
+
+
+def grouped(
+    rows: Rows, batch: Mapping[str, Aggregate], dialect: str, *, by: Mapping[str, Node] | None = None
+) -> exp.Select:
+    """One row for each value of the keys (and of `by`), with the aggregates of one batch."""
+    first = next(iter(batch.values()))
+    common = [test for test in first.where if all(test in other.where for other in batch.values())]
+    where = [expression(test, rows.known, dialect) for test in common]
+    keys: dict[str, Sql] = {key: syntax.column(key) for key in rows.keys}
+    keys |= {name: expression(node, rows.known, dialect) for name, node in (by or {}).items()}
+    conditions = {
+        selection: syntax.all_of(
+            expression(test, rows.known, dialect) for test in selection if test not in common
+        )
+        for selection in dict.fromkeys(aggregate.where for aggregate in batch.values())
+    }
+    if first.operator.over is Over.TALLY:
+        return _over_tally(rows, batch, dialect, keys, where, conditions)
+    values = {}
+    for name, aggregate in batch.items():
+        condition = conditions[aggregate.where]
+        parts = [_only_if(condition, expression(arg, rows.known, dialect)) for arg in aggregate.args]
+        filled = slots(aggregate.operator, parts)
+        values[name] = applied(aggregate.operator, dialect, row=_each_row(condition), **filled)
+    return syntax.select(keys | values, rows.source, where=where, group=list(keys.values()))
+
+
+def _over_tally(
+    rows: Rows,
+    batch: Mapping[str, Aggregate],
+    dialect: str,
+    keys: Mapping[str, Sql],
+    where: list[Sql],
+    conditions: Mapping[tuple[Node, ...], Sql | None],
+) -> exp.Select:
+    """Count each value once for all selections: far cheaper than DISTINCT or MODE in each aggregate."""
+    value = expression(next(iter(batch.values())).args[0], rows.known, dialect)
+    counted = {selection: f"__n{position + 1}" for position, selection in enumerate(conditions)}
+    counts = {
+        name: fill("NULLIF(COUNT($row), 0)", row=_each_row(conditions[selection]))
+        for selection, name in counted.items()
+    }
+    tally = syntax.select(
+        {**keys, "__value": value, **counts},
+        rows.source,
+        where=[*where, fill("$x IS NOT NULL", x=value)],
+        group=[*keys.values(), value],
+    )
+    outer: dict[str, Sql] = {key: syntax.column(key) for key in keys}
+    values = {
+        name: applied(a.operator, dialect, x=syntax.column("__value"), n=syntax.column(counted[a.where]))
+        for name, a in batch.items()
+    }
+    return syntax.select(outer | values, syntax.aliased(tally, "tally"), group=list(outer.values()))
+
+
+def _each_row(condition: Sql | None) -> Sql:
+    return exp.Star() if condition is None else _only_if(condition, syntax.literal(1))
+
+
+def _only_if(condition: Sql | None, value: Sql) -> Sql:
+    # DuckDB's FILTER clause slows with the square of the number of aggregates; CASE does not.
+    return value if condition is None else exp.Case(ifs=[exp.If(this=condition, true=value)])

@@ -1,0 +1,251 @@
+"""Whole queries: a chain of named steps from the stored tables to one row for each root row."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from sqlfe.compiler import needs, syntax
+from sqlfe.compiler.expressions import Known, expression, is_joined, learned_value, shared_layers
+from sqlfe.compiler.grouping import Rows, grouped, pack
+from sqlfe.compiler.reading import REQUESTS, Reader, Tables
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.errors import FormulaError
+from sqlfe.formula.context import Context
+from sqlfe.formula.names import Namer, safe_stem
+from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recency, RootValue, Route
+from sqlfe.formula.wording import written
+
+
+@dataclass
+class _Scope:
+    """The rows of one table as a FROM clause. Below the root, `keys` say whose rows they are."""
+
+    label: str
+    reader: Reader
+    source: Sql
+    joins: list[exp.Join] = field(default_factory=list)
+    where: list[Sql] = field(default_factory=list)
+    keys: Sequence[str] = ()
+    given: Mapping[Node, str] = field(default_factory=dict)
+
+
+@dataclass
+class _Values:
+    """A step, the steps joined to it, and the formulas that can be read from them."""
+
+    step: str
+    known: dict[Node, Sql]
+    joins: list[exp.Join] = field(default_factory=list)
+
+
+class Compiler:
+    """Builds one query. `source` gives the table behind each name, and `reserved` are columns of the
+    root that the schema does not list."""
+
+    def __init__(
+        self,
+        context: Context,
+        source: Callable[[str], exp.Table] = syntax.table,
+        dialect: str = "duckdb",
+        reserved: Iterable[str] = (),
+    ) -> None:
+        self.context = context
+        self.dialect = dialect
+        self.tables = Tables(context, source, dialect)
+        self.steps: dict[str, Sql] = {}
+        self.learned_steps: dict[str, Learned] = {}
+        names = [table.name for table in context.schema.tables]
+        self._step_namer = Namer([REQUESTS, *names, *(source(name).name for name in names)])
+        self._namer = Namer([*reserved, *(f.name for f in context.schema.table(context.root).fields)])
+        self._helpers: list[str] = []
+
+    def features(
+        self, features: Mapping[str, Node], *, root: Sql | None = None, keep: Sequence[str] | None = None
+    ) -> exp.Select:
+        """The root's columns (all, or those in `keep`) and then the features. `root` stands in for it."""
+        name = self.context.root
+        reader = Reader(self.tables, name)
+        source = syntax.aliased(self.tables.source(name) if root is None else root, reader.alias)
+        own = [syntax.star(reader.alias)] if keep is None else [syntax.column(c, reader.alias) for c in keep]
+        scope = _Scope(reader.alias, reader, source)
+        values = self._compute(scope, list(features.values()), own)
+        kept = [syntax.star(values.step, self._helpers)] if keep is None else [_of(values, c) for c in keep]
+        return self._finish(values, features, kept)
+
+    def derived(
+        self, features: Mapping[str, Node], source: exp.Table, known: Mapping[Node, str]
+    ) -> exp.Select:
+        """Formulas over a stored table that already holds their inputs, in the `known` columns."""
+        step = self._step("inputs", syntax.select({}, source, first=[syntax.star()]))
+        values = _Values(step, {node: syntax.column(name, step) for node, name in known.items()})
+        return self._finish(self._share("inputs", values, list(features.values()), True), features, [])
+
+    def related(
+        self, route: Route, requests: Sql, key: str, given: Mapping[Node, str], values: Mapping[str, Node]
+    ) -> exp.Select:
+        """The visible rows at the end of `route` for each row of `requests`: its `key`, then `values`."""
+        scope = self._related(route, requests, [key], given)
+        computed = self._compute(scope, list(values.values()))
+        return self._finish(computed, values, [_of(computed, key)])
+
+    def _finish(self, values: _Values, wanted: Mapping[str, Node], first: Sequence[Sql]) -> exp.Select:
+        columns = {name: expression(node, values.known, self.dialect) for name, node in wanted.items()}
+        query = syntax.select(columns, syntax.table(values.step), joins=values.joins, first=first)
+        return syntax.with_steps(self.steps, query)
+
+    def _compute(self, scope: _Scope, wanted: Sequence[Node], own: Sequence[Sql] = ()) -> _Values:
+        """Read the scope's columns, join on its aggregates, then name what several formulas share."""
+        inputs = needs.inputs(wanted)
+        routes = needs.by_route(inputs)
+        row_values = {route: needs.row_values(aggregates) for route, aggregates in routes.items()}
+        requests = {route: needs.request(self.context, route, row_values[route]) for route in routes}
+        names = dict(scope.given)
+        columns: dict[str, Sql] = {
+            name: syntax.column(name, REQUESTS) for name in (*scope.keys, *names.values())
+        }
+        for node in (*(node for asked in requests.values() for node in asked), *inputs):
+            if node not in names and not isinstance(node, Aggregate):
+                names[node] = self._name(node, at_root=not scope.keys)
+                columns[names[node]] = self._read(scope, node)
+        joins = [*scope.joins, *scope.reader.joins]
+        rows = syntax.select(columns, scope.source, joins=joins, where=scope.where, first=own)
+        step = self._step(f"{scope.label}_rows", rows)
+        values = _Values(step, {node: syntax.column(name, step) for node, name in names.items()})
+        for route, aggregates in routes.items():
+            given = {node: names[node] for node in requests[route]}
+            self._join_aggregates(values, scope.keys, given, aggregates, row_values[route])
+        return self._share(scope.label, values, wanted, not scope.keys)
+
+    def _read(self, scope: _Scope, node: Node) -> Sql:
+        match node:
+            case Column():
+                return scope.reader.value(node)
+            case Cutoff():
+                return scope.reader.cutoff()
+            case RootValue(column=column):
+                return scope.reader.value(column)
+            case Recency(time=time) if scope.keys:
+                keys = [syntax.column(key, REQUESTS) for key in scope.keys]
+                template = "RANK() OVER (PARTITION BY $keys ORDER BY $time DESC NULLS LAST)"
+                return fill(template, keys=keys, time=scope.reader.value(time))
+        known = {operand: self._read(scope, operand) for operand in node.operands}
+        return expression(node, known, self.dialect)
+
+    def _related(self, route: Route, requests: Sql, keys: Sequence[str], given: Mapping[Node, str]) -> _Scope:
+        link = route[-1]
+
+        def cutoff() -> Sql:
+            if Cutoff() not in given:
+                raise FormulaError("This formula needs a cutoff, and the task has none.")
+            return syntax.column(given[Cutoff()], REQUESTS)
+
+        reader = Reader(self.tables, link.table, cutoff)
+        own: list[Sql] = [syntax.column(given[key], REQUESTS) for key in needs.link_keys(route)]
+        rows = syntax.aliased(self.tables.source(link.table), reader.alias)
+        return _Scope(
+            safe_stem("_".join(step.label for step in route)),
+            reader,
+            syntax.aliased(requests, REQUESTS),
+            [syntax.join(rows, reader.matches(link, (), own))],
+            reader.parents_known(link),
+            keys,
+            {node: name for node, name in given.items() if not isinstance(node, Column)},
+        )
+
+    def _join_aggregates(
+        self,
+        values: _Values,
+        outer_keys: Sequence[str],
+        given: Mapping[Node, str],
+        aggregates: Sequence[Aggregate],
+        row_values: Sequence[Node],
+    ) -> None:
+        # Carrying the outer keys down lets a filter on one entity reach every scan.
+        keys = list(dict.fromkeys([*outer_keys, *given.values()]))
+        route = aggregates[0].route
+        label = safe_stem(route[-1].label)
+        asked = syntax.select(
+            {key: syntax.column(key) for key in keys}, syntax.table(values.step), distinct=True
+        )
+        scope = self._related(route, syntax.table(self._step(f"{label}_keys", asked)), keys, given)
+        related = self._compute(scope, row_values)
+        pending = [node for node in row_values if node not in related.known or isinstance(node, Aggregate)]
+        if pending:
+            related = self._layer(label, related, pending, False)
+        rows = Rows(syntax.table(related.step), keys, _unqualified(related.known))
+        for batch in pack(aggregates):
+            named = {self._name(aggregate, at_root=False): aggregate for aggregate in batch}
+            step = self._step(f"{label}_totals", grouped(rows, named, self.dialect))
+            values.joins.append(syntax.join(syntax.table(step), self._same(keys, step, values), "LEFT"))
+            for name, aggregate in named.items():
+                value, empty = syntax.column(name, step), aggregate.operator.empty
+                filled = (
+                    value if empty is None else fill("COALESCE($x, $y)", x=value, y=syntax.literal(empty))
+                )
+                values.known[aggregate] = filled
+
+    def _same(self, keys: Sequence[str], step: str, values: _Values) -> list[Sql]:
+        """A NULL join key matches nothing, but a NULL value of the root row is a request like any other."""
+        nullable = {sql.name for node, sql in values.known.items() if isinstance(node, RootValue)}
+        return [
+            (exp.NullSafeEQ if key in nullable else exp.EQ)(
+                this=syntax.column(key, step), expression=_of(values, key)
+            )
+            for key in keys
+        ]
+
+    def _share(self, label: str, values: _Values, wanted: Sequence[Node], at_root: bool) -> _Values:
+        for layer in shared_layers(wanted, values.known):
+            values = self._layer(label, values, layer, at_root)
+        return values
+
+    def _layer(self, label: str, values: _Values, nodes: Sequence[Node], at_root: bool) -> _Values:
+        """A step that adds `nodes`, and whatever was still joined on, as columns."""
+        joined = [node for node, sql in values.known.items() if getattr(sql, "table", None) != values.step]
+        joins, columns, names = list(values.joins), {}, {}
+        for node in dict.fromkeys([*joined, *nodes]):
+            names[node] = self._name(node, at_root)
+            if isinstance(node, Learned) and is_joined(node):
+                columns[names[node]] = self._look_up(node, values.known, joins)
+            else:
+                columns[names[node]] = expression(node, values.known, self.dialect)
+        query = syntax.select(
+            columns, syntax.table(values.step), joins=joins, first=[syntax.star(values.step)]
+        )
+        step = self._step(f"{label}_values", query)
+        names = {node: sql.name for node, sql in values.known.items()} | names
+        return _Values(step, {node: syntax.column(name, step) for node, name in names.items()})
+
+    def _look_up(self, node: Learned, known: Known, joins: list[exp.Join]) -> Sql:
+        pairs = zip(node.keys, node.values, strict=True)
+        rows = [exp.Tuple(expressions=[syntax.literal(key), syntax.literal(value)]) for key, value in pairs]
+        step = self._step(
+            "learned", fill('SELECT * FROM (VALUES $rows) AS learned("key", "value")', rows=rows)
+        )
+        self.learned_steps[step] = node
+        key = expression(node.key, known, self.dialect)
+        joins.append(
+            syntax.join(syntax.table(step), [exp.EQ(this=syntax.column("key", step), expression=key)], "LEFT")
+        )
+        return learned_value(node, key, syntax.column("value", step))
+
+    def _step(self, wish: str, query: Sql) -> str:
+        name = self._step_namer.fresh(wish)
+        self.steps[name] = query
+        return name
+
+    def _name(self, node: Node, at_root: bool) -> str:
+        """A column's name. At the root it starts with an underscore, and is left out of the result."""
+        name = self._namer.fresh(("_" if at_root else "") + safe_stem(written(node, "slug")[:80]))
+        if at_root:
+            self._helpers.append(name)
+        return name
+
+
+def _of(values: _Values, name: str) -> Sql:
+    return syntax.column(name, values.step)
+
+
+def _unqualified(known: Known) -> Known:
+    return {node: syntax.column(sql.name) for node, sql in known.items()}

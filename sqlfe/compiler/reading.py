@@ -1,0 +1,163 @@
+"""Reading a table's columns and lookups as of a cutoff. Every rule about time is here."""
+
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.forms import form
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.errors import FormulaError, SchemaError
+from sqlfe.formula.context import Context
+from sqlfe.formula.names import Namer, safe_stem
+from sqlfe.formula.nodes import Column, Link, Route
+from sqlfe.formula.operator import Kind
+from sqlfe.schema import Role, Storage
+
+# The alias of the rows that ask for related rows.
+REQUESTS = "asked"
+
+_NUMBER_FORMS = {Storage.FLOAT: "number", Storage.BOOLEAN: "boolean"}
+_TIME_FORMS = {
+    Storage.DATE: "timestamp",
+    Storage.TIMESTAMP_NS: "timestamp_ns",
+    Storage.TIMESTAMP_TZ: "timestamp_tz",
+}
+
+
+class Tables:
+    """Where the tables are, and a record of what has been read from them."""
+
+    def __init__(self, context: Context, source: Callable[[str], exp.Table], dialect: str) -> None:
+        self.context = context
+        self.source = source
+        self.dialect = dialect
+        self.columns_read: dict[str, set[str]] = {}
+        self.lookups: set[Link] = set()
+
+
+class Reader:
+    """One row of `table`, with the lookups that its columns need joined on as they are asked for.
+
+    `cutoff` is None for the root row itself, which holds the cutoff and is always visible.
+    """
+
+    def __init__(self, tables: Tables, table: str, cutoff: Callable[[], Sql] | None = None) -> None:
+        self._tables = tables
+        self._context = tables.context
+        self._table = table
+        self._outer_cutoff = cutoff
+        self._namer = Namer([REQUESTS])
+        self._aliases: dict[Route, str] = {(): self._namer.fresh(safe_stem(table))}
+        self.joins: list[exp.Join] = []
+
+    @property
+    def alias(self) -> str:
+        return self._aliases[()]
+
+    def cutoff(self) -> Sql:
+        if self._context.cutoff is None:
+            raise FormulaError("This formula needs a cutoff, and the task has none.")
+        return self._outer_cutoff() if self._outer_cutoff else self._time((), self._context.cutoff)
+
+    def value(self, column: Column) -> Sql:
+        """The column in the type its kind promises, and NULL while it is not yet known."""
+        via, name = column.via, column.name
+        storage = self._storage(via, name)
+        if (column.kind is Kind.NUMBER and not storage.is_number) or (
+            column.kind is Kind.TIME and not storage.is_time
+        ):
+            raise SchemaError(f"Column {self._table_at(via)}.{name} holds {storage}, not a {column.kind}.")
+        if column.kind is Kind.NUMBER:
+            value = self._form(_NUMBER_FORMS.get(storage, "integer"), x=self._stored(via, name))
+        elif column.kind is Kind.TIME:
+            value = self._time(via, name)
+        elif column.kind is Kind.CATEGORY and storage is not Storage.TEXT:
+            value = self._form(
+                "float_text" if storage is Storage.FLOAT else "text", x=self._stored(via, name)
+            )
+        else:
+            value = self.key(via, name)
+        known = syntax.all_of(self._known(via, name))
+        return value if known is None else fill("CASE WHEN $known THEN $x END", known=known, x=value)
+
+    def key(self, via: Route, name: str) -> Sql:
+        stored = self._stored(via, name)
+        return self._form("text", x=stored) if self._storage(via, name) is Storage.LABEL else stored
+
+    def matches(self, link: Link, via: Route, keys: list[Sql]) -> list[Sql]:
+        """When the row at `via` is one that `link` reaches from `keys`, and is already known."""
+        conditions: list[Sql] = []
+        for other, key in zip(link.other, keys, strict=True):
+            conditions.append(exp.EQ(this=self.key(via, other), expression=key))
+            conditions += self._known(via, other, joined_on=True)
+        if time := self._context.time_of(link.table):
+            conditions.append(self._happened(via, time))
+        return conditions
+
+    def parents_known(self, link: Link) -> list[Sql]:
+        """When an undated row counts as known: all the dated parents it names are, and there is one."""
+        found = [fill("$x IS NOT NULL", x=self.key(via, via[-1].other[0])) for via in link.dated_by]
+        if len(found) == 1 and not link.anchored:
+            return found
+        conditions = [
+            fill("$key IS NULL OR $found", key=self.key((), via[0].own[0]), found=is_found)
+            for via, is_found in zip(link.dated_by, found, strict=True)
+        ]
+        return conditions if link.anchored or not found else [*conditions, exp.or_(*found)]
+
+    def _known(self, via: Route, name: str, joined_on: bool = False) -> list[Sql]:
+        context, table = self._context, self._table_at(via)
+        field = context.schema.table(table).field(name)
+        is_root_row = self._outer_cutoff is None and not via
+        conditions = []
+        if table == context.root and name == context.target:
+            if is_root_row or not context.cutoff or not context.horizon_seconds:
+                raise FormulaError(
+                    f"A formula may not read the target {name!r} before its horizon has passed."
+                )
+            wait = syntax.literal(max(1, round(context.horizon_seconds * 1e6)))
+            start = self._time(via, context.cutoff)
+            conditions.append(self._form("label_known", x=start, cutoff=self.cutoff(), microseconds=wait))
+        if context.cutoff and field.known_at:
+            conditions.append(self._happened(via, field.known_at))
+        # A time reads as NULL until it has happened, unless it only serves to name the row.
+        names_row = joined_on or (field.role is Role.IDENTIFIER and name in context.schema.table(table).key)
+        is_clock = name == (context.cutoff if is_root_row else context.time_of(table))
+        if context.cutoff and field.storage.is_time and not is_clock and not names_row:
+            conditions.append(self._happened(via, name))
+        return conditions
+
+    def _happened(self, via: Route, name: str) -> Sql:
+        if self._storage(via, name) is Storage.DATE:
+            return self._form("day_before", x=self._stored(via, name), cutoff=self.cutoff())
+        return self._form("before", x=self._time(via, name), cutoff=self.cutoff())
+
+    def _time(self, via: Route, name: str) -> Sql:
+        storage, stored = self._storage(via, name), self._stored(via, name)
+        if not storage.is_time:
+            raise SchemaError(f"Column {self._table_at(via)}.{name} holds {storage}, not dates or times.")
+        return self._form(_TIME_FORMS[storage], x=stored) if storage in _TIME_FORMS else stored
+
+    def _stored(self, via: Route, name: str) -> Sql:
+        self._tables.columns_read.setdefault(self._table_at(via), set()).add(name)
+        return syntax.column(name, self._joined(via))
+
+    def _joined(self, via: Route) -> str:
+        if via not in self._aliases:
+            link = via[-1]
+            keys = [self.value(Column(own, Kind.KEY, via[:-1])) for own in link.own]
+            alias = self._aliases[via] = self._namer.fresh(safe_stem(link.label))
+            source = syntax.aliased(self._tables.source(link.table), alias)
+            self.joins.append(syntax.join(source, self.matches(link, via, keys), "LEFT"))
+            self._tables.lookups.add(link)
+        return self._aliases[via]
+
+    def _table_at(self, via: Route) -> str:
+        return via[-1].table if via else self._table
+
+    def _storage(self, via: Route, name: str) -> Storage:
+        return self._context.schema.table(self._table_at(via)).field(name).storage
+
+    def _form(self, name: str, **slots: Sql) -> Sql:
+        return form(name, self._tables.dialect, **slots)

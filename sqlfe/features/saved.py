@@ -1,0 +1,149 @@
+"""The saved form of a feature set: versioned JSON that holds names and constants, and no code.
+
+Each distinct subformula stands once in `nodes`, and refers to earlier ones by position.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from sqlfe.errors import FormatError, LimitError, SqlfeError
+from sqlfe.features.records import Feature, Findings, Record
+from sqlfe.formula import nodes
+from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Node
+from sqlfe.formula.wording import notation
+from sqlfe.output import PathLike
+
+FORMAT = "sqlfe feature set"
+VERSION = 1
+MAX_FILE_BYTES = 256 << 20
+MAX_DEPTH = 120
+MAX_FORMULA_NODES = 200_000
+
+_NODE_TYPES: dict[str, type[Node]] = {
+    node.__name__: node
+    for node in (
+        *(nodes.Column, nodes.Constant, nodes.Cutoff, nodes.RootValue, nodes.Recency),
+        *(nodes.Call, nodes.Aggregate, nodes.Choice, nodes.Learned),
+    )
+}
+
+
+class _Header(msgspec.Struct):
+    format: str
+    version: int
+
+
+class _Document(Record, frozen=True):
+    format: str
+    version: int
+    features: tuple[dict[str, Any], ...]
+    native: tuple[dict[str, Any], ...]
+    findings: Findings
+    context: Context
+    nodes: tuple[dict[str, Any], ...]
+
+
+def encode(
+    context: Context, features: Sequence[Feature], native: Sequence[Feature], findings: Findings
+) -> str:
+    positions: dict[Node, int] = {}
+    listed: list[dict[str, Any]] = []
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [plain(item) for item in value]
+        if not isinstance(value, Node):
+            return msgspec.to_builtins(value)
+        if value not in positions:
+            listed.append({"node": type(value).__name__, **fields(value)})
+            positions[value] = len(listed) - 1
+        return positions[value]
+
+    def fields(value: msgspec.Struct) -> dict[str, Any]:
+        stated = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
+        return {field.name: plain(item) for field, item in stated if item != field.default}
+
+    def described(group: Sequence[Feature]) -> tuple[dict[str, Any], ...]:
+        return tuple({"name": f.name, "reads_as": notation(f.formula), **fields(f)} for f in group)
+
+    document = _Document(
+        FORMAT, VERSION, described(features), described(native), findings, context, tuple(listed)
+    )
+    return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
+
+
+def decode(path: PathLike) -> tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]:
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise LimitError(
+                f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB for a feature set."
+            )
+        text = Path(path).read_text(encoding="utf-8-sig")
+        header = msgspec.json.decode(text, type=_Header)
+        if header.format != FORMAT or header.version < 1:
+            raise FormatError(f"{path} is not a saved feature set.")
+        if header.version > VERSION:
+            raise FormatError(
+                f"{path} has format version {header.version}, from a newer sqlfe. Upgrade sqlfe."
+            )
+        document = msgspec.json.decode(text, type=_Document)
+        formulas = _formulas(document.nodes)
+        features, native = (
+            tuple(_built(Feature, entry, formulas, ignoring="reads_as") for entry in group)
+            for group in (document.features, document.native)
+        )
+    except OSError as error:
+        raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
+    except (FormatError, LimitError):
+        raise
+    except (ValueError, RecursionError, msgspec.MsgspecError, SqlfeError) as error:
+        raise FormatError(f"{path} is damaged, or is not a saved feature set: {error}") from error
+    return document.context, features, native, document.findings
+
+
+def _formulas(entries: Sequence[Mapping[str, Any]]) -> list[Node]:
+    formulas: list[Node] = []
+    measures: dict[Node, tuple[int, int]] = {}
+    for entry in entries:
+        if (name := str(entry.get("node"))) not in _NODE_TYPES:
+            raise ValueError(f"unknown kind of node {name!r}")
+        node = _built(_NODE_TYPES[name], entry, formulas, ignoring="node")
+        depth = 1 + max((measures[child][0] for child in node.children), default=0)
+        size = 1 + sum(measures[child][1] for child in node.children)
+        if depth > MAX_DEPTH or size > MAX_FORMULA_NODES:
+            raise LimitError(
+                f"A saved formula may be {MAX_DEPTH} levels deep and have {MAX_FORMULA_NODES:,} nodes."
+            )
+        measures[node] = depth, size
+        formulas.append(node)
+    return formulas
+
+
+def _built(kind: type[Any], entry: Mapping[str, Any], formulas: Sequence[Node], ignoring: str) -> Any:
+    def earlier(position: Any, wanted: type[Node]) -> Node:
+        if type(position) is not int or not 0 <= position < len(formulas):
+            raise ValueError(f"{position!r} does not refer to an earlier node")
+        if not isinstance(formulas[position], wanted):
+            raise ValueError(f"node {position} is not a {wanted.__name__}")
+        return formulas[position]
+
+    stated = {}
+    for field in msgspec.structs.fields(kind):
+        if field.name not in entry:
+            if field.required:
+                raise ValueError(f"a {kind.__name__} has no {field.name!r}")
+        elif field.type in (Node, nodes.Column):
+            stated[field.name] = earlier(entry[field.name], field.type)
+        elif field.type == tuple[Node, ...]:
+            stated[field.name] = tuple(
+                earlier(item, Node) for item in msgspec.convert(entry[field.name], list)
+            )
+        else:
+            stated[field.name] = msgspec.convert(entry[field.name], field.type)
+    if unknown := entry.keys() - stated.keys() - {ignoring}:
+        raise ValueError(f"a {kind.__name__} has no field {min(unknown)!r}")
+    return kind(**stated)

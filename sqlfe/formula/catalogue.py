@@ -1,0 +1,19 @@
+"""Every operator by name."""
+
+from sqlfe.errors import FormulaError, suggest
+from sqlfe.formula.operator import Operator
+from sqlfe.formula.operators import aggregates, conditions, ratios, time
+
+FAMILIES = {
+    "Aggregates": aggregates.OPERATORS,
+    "Tests": conditions.OPERATORS,
+    "Time": time.OPERATORS,
+    "Shares and ratios": ratios.OPERATORS,
+}
+CATALOGUE = {operator.name: operator for family in FAMILIES.values() for operator in family}
+
+
+def operator_named(name: str) -> Operator:
+    if name not in CATALOGUE:
+        raise FormulaError(f"There is no operator {name!r}. {suggest(name, CATALOGUE)}")
+    return CATALOGUE[name]

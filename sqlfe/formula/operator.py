@@ -1,0 +1,55 @@
+"""What the catalogue says about one operator."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    """The type of a formula's value."""
+
+    NUMBER = "number"  # a finite double, or NULL
+    CATEGORY = "category"  # text, or NULL
+    TIME = "time"
+    TEST = "test"
+    KEY = "key"  # a column as it is stored, for joins
+
+
+class Over(StrEnum):
+    """What an operator's SQL runs over."""
+
+    ROW = "row"
+    ROWS = "rows"  # the related rows; `$row` is `*`
+    TALLY = "tally"  # one row for each distinct `$x`, with its count `$n` (NULL for none)
+
+
+SLOTS = ("x", "y", "z")
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One entry drives type checks, SQL in every dialect, wording, the docs and the tests.
+
+    `takes` lists the kinds of operands x, y and z; None stands for a number or a category, the same
+    throughout, and as `gives` for that same kind. With `variadic`, the last operand repeats, as `rest`.
+    `sql` is a DuckDB template over `$x`, and `dialects` replaces it where translation is not enough
+    (None: that dialect cannot express it). `words` and `notation` are format strings over the operands
+    and, for an aggregate, `rows`. `empty` is an aggregate's value when its SQL gives no row or NULL.
+    """
+
+    name: str
+    takes: tuple[Kind | None, ...]
+    gives: Kind | None
+    sql: str
+    words: str
+    notation: str | None = None
+    slug: str | None = None
+    over: Over = Over.ROW
+    empty: float | None = None
+    variadic: bool = False
+    dialects: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        fixed = len(self.takes) - self.variadic
+        return (*SLOTS[:fixed], *(("rest",) if self.variadic else ()))

@@ -1,0 +1,98 @@
+"""Operators that sum up the rows of a related table."""
+
+from functools import partial
+
+from sqlfe.formula.operator import Kind, Operator, Over
+
+NUMBER, CATEGORY = Kind.NUMBER, Kind.CATEGORY
+over_rows = partial(Operator, over=Over.ROWS)
+over_tally = partial(Operator, over=Over.TALLY)
+
+OPERATORS = (
+    over_rows("Count", (), NUMBER, "CAST(COUNT($row) AS DOUBLE)", "the number of {rows}", empty=0),
+    over_tally(
+        "CountDistinct",
+        (CATEGORY,),
+        NUMBER,
+        "CAST(COUNT($n) AS DOUBLE)",
+        "the number of different {x} values among {rows}",
+        slug="distinct_{rows}_{x}",
+        empty=0,
+    ),
+    over_tally(
+        "Mode",
+        (CATEGORY,),
+        CATEGORY,
+        "ARG_MIN($x, CASE WHEN $n > 0 THEN (-$n, $x) END)",
+        "the commonest {x} among {rows}",
+    ),
+    over_rows("Mean", (NUMBER,), NUMBER, "AVG($x)", "the mean {x} of {rows}"),
+    over_rows("StdDev", (NUMBER,), NUMBER, "STDDEV_POP($x)", "the standard deviation of {x} over {rows}"),
+    over_rows("Median", (NUMBER,), NUMBER, "MEDIAN($x)", "the median {x} of {rows}"),
+    over_rows("Min", (NUMBER,), NUMBER, "MIN($x)", "the lowest {x} of {rows}"),
+    over_rows("Max", (NUMBER,), NUMBER, "MAX($x)", "the highest {x} of {rows}"),
+    over_rows("Sum", (NUMBER,), NUMBER, "SUM($x)", "the total {x} of {rows}", empty=0),
+    # In the operators below, the last operand is a row's recency rank, age or decay weight.
+    over_rows(
+        "Latest",
+        (None, NUMBER),
+        None,
+        "MAX(CASE WHEN $y = 1 THEN $x END)",
+        "the {x} of the latest of {rows}",
+        notation="Latest({rows}, {x})",
+        slug="latest_{rows}_{x}",
+    ),
+    over_rows(
+        "SinceLast",
+        (NUMBER,),
+        NUMBER,
+        "MIN($x)",
+        "the days since the last of {rows}",
+        notation="SinceLast({rows})",
+        slug="days_since_last_{rows}",
+    ),
+    over_rows(
+        "SinceFirst",
+        (NUMBER,),
+        NUMBER,
+        "MAX($x)",
+        "the days since the first of {rows}",
+        notation="SinceFirst({rows})",
+        slug="days_since_first_{rows}",
+    ),
+    over_rows(
+        "MeanGap",
+        (NUMBER,),
+        NUMBER,
+        "(MAX($x) - MIN($x)) / NULLIF(COUNT($x) - 1, 0)",
+        "the mean days between {rows}",
+        notation="MeanGap({rows})",
+        slug="mean_gap_{rows}",
+    ),
+    over_rows(
+        "Slope",
+        (NUMBER, NUMBER),
+        NUMBER,
+        # Adding 0 * x blanks the age of rows without a value, so the guard sees the slope's own rows.
+        "CASE WHEN MIN($y + 0 * $x) < MAX($y + 0 * $x) THEN -REGR_SLOPE($x, $y) END",
+        "the trend of {x} per day over {rows}",
+        notation="Slope({rows}, {x})",
+        slug="slope_{rows}_{x}",
+    ),
+    over_rows("DecayedCount", (NUMBER,), NUMBER, "SUM($x)", "the number of {rows}, weighted by {x}", empty=0),
+    over_rows(
+        "DecayedSum",
+        (NUMBER, NUMBER),
+        NUMBER,
+        "SUM($x * $y)",
+        "the total {x} of {rows}, weighted by {y}",
+        empty=0,
+    ),
+    over_rows(
+        "DecayedMean",
+        (NUMBER, NUMBER),
+        NUMBER,
+        "SUM($x * $y) / SUM($y + 0 * $x)",
+        "the mean {x} of {rows}, weighted by {y}",
+    ),
+)

@@ -1,0 +1,69 @@
+"""Tests that select rows. NULL passes none of them but IsNull."""
+
+from sqlfe.formula.operator import Kind, Operator
+
+NUMBER, TIME, TEST = Kind.NUMBER, Kind.TIME, Kind.TEST
+
+OPERATORS = (
+    Operator("AtMost", (NUMBER, NUMBER), TEST, "$x <= $y", "{x} is at most {y}", "{x} <= {y}", "{x}_le_{y}"),
+    Operator("Above", (NUMBER, NUMBER), TEST, "$x > $y", "{x} is above {y}", "{x} > {y}", "{x}_gt_{y}"),
+    Operator(
+        "Between",
+        (NUMBER, NUMBER, NUMBER),
+        TEST,
+        "$x > $y AND $x <= $z",
+        "{x} is above {y} and at most {z}",
+        "{y} < {x} <= {z}",
+        "{x}_{y}_to_{z}",
+    ),
+    Operator("Equals", (None, None), TEST, "$x = $y", "{x} is {y}", "{x} = {y}", "{x}_{y}"),
+    Operator(
+        "In",
+        (None, None),
+        TEST,
+        "$x IN ($rest)",
+        "{x} is one of {rest}",
+        "{x} in ({rest})",
+        "{x}_in_{rest}",
+        variadic=True,
+    ),
+    Operator(
+        "NotIn",
+        (None, None),
+        TEST,
+        "$x NOT IN ($rest)",
+        "{x} is not {rest}",
+        "{x} not in ({rest})",
+        "{x}_not_{rest}",
+        variadic=True,
+    ),
+    Operator("IsNull", (None,), TEST, "$x IS NULL", "{x} is missing", "{x} is null", "{x}_null"),
+    Operator("NotNull", (None,), TEST, "$x IS NOT NULL", "{x} is known", "{x} is not null", "{x}_known"),
+    Operator(
+        "Within",
+        (NUMBER, NUMBER),
+        TEST,
+        "$x <= $y",
+        "they fall in the last {y:days}",
+        "last {y:days}",
+        "last_{y:days}",
+    ),
+    Operator(
+        "WithinMonths",
+        (TIME, TIME, NUMBER),
+        TEST,
+        "$x >= $y - CAST($z AS INTEGER) * INTERVAL 1 MONTH",
+        "they fall in the last {z} calendar months",
+        "last {z} months",
+        "last_{z}_months",
+    ),
+    Operator(
+        "LastRows",
+        (NUMBER, NUMBER),
+        TEST,
+        "$x <= $y",
+        "they are among the last {y}",
+        "last {y} rows",
+        "last_{y}_rows",
+    ),
+)

@@ -1,0 +1,46 @@
+"""Numbers read from a time."""
+
+from sqlfe.formula.operator import Kind, Operator
+
+NUMBER, TIME = Kind.NUMBER, Kind.TIME
+
+OPERATORS = (
+    Operator(
+        "Age",
+        (TIME, TIME),
+        NUMBER,
+        "CAST(DATE_DIFF('microsecond', $x, $y) AS DOUBLE) / 86400000000",
+        "age in days of {x}",
+        "Age({x})",
+        "age_{x}",
+    ),
+    Operator(
+        "Days",
+        (TIME,),
+        NUMBER,
+        "CAST(DATE_DIFF('microsecond', TIMESTAMP '1970-01-01', $x) AS DOUBLE) / 86400000000",
+        "days from 1970 to {x}",
+    ),
+    Operator("YearDay", (TIME,), NUMBER, "CAST(EXTRACT(DOY FROM $x) AS DOUBLE)", "day of the year of {x}"),
+    Operator("WeekDay", (TIME,), NUMBER, "CAST(EXTRACT(ISODOW FROM $x) AS DOUBLE)", "weekday of {x}"),
+    Operator("MonthDay", (TIME,), NUMBER, "CAST(EXTRACT(DAY FROM $x) AS DOUBLE)", "day of the month of {x}"),
+    Operator("Month", (TIME,), NUMBER, "CAST(EXTRACT(MONTH FROM $x) AS DOUBLE)", "month of {x}"),
+    Operator(
+        "DecimalTime",
+        (TIME,),
+        NUMBER,
+        "CAST(EXTRACT(HOUR FROM $x) * 3600 + EXTRACT(MINUTE FROM $x) * 60 + FLOOR(EXTRACT(SECOND FROM $x))"
+        " AS DOUBLE) / 3600",
+        "time of day of {x}",
+    ),
+    Operator(
+        "HalfLife",
+        (NUMBER, NUMBER),
+        NUMBER,
+        # Past 200 half-lives a weight stops shrinking, so that sums of weights never underflow.
+        "EXP(-0.6931471805599453e0 * CASE WHEN $x > 200 * $y THEN 200 ELSE $x / $y END)",
+        "recency, with a half-life of {y:days}",
+        "HalfLife({y:days})",
+        "{y:days}",
+    ),
+)

@@ -1,0 +1,31 @@
+"""The stated limits. Each lies above real use, and is checked before the work that it bounds."""
+
+from typing import NamedTuple
+
+from sqlfe.errors import LimitError
+
+
+class Limit(NamedTuple):
+    most: int
+    of: str
+    remedy: str
+
+
+TABLES = Limit(1_000, "tables", "Name the ones you need with tables=[...].")
+COLUMNS = Limit(10_000, "columns", "Select the ones you need in a view.")
+CONFIGURATION_BYTES = Limit(4_000_000, "bytes", "Check that it is the right file.")
+QUERY_CHARACTERS = Limit(100_000, "characters", "Make it a view in the database.")
+CUTOFFS = Limit(10_000, "cutoffs", "Space them more widely, or narrow start and end.")
+CLASSES = Limit(1_000, "classes", 'Group the rare ones, or pass task="regression".')
+CANDIDATES = Limit(1_000_000, "candidates", "Ask for fewer.")
+
+
+def check(limit: Limit, amount: int, subject: str) -> None:
+    """Refuse `subject` if it has more than `limit` allows.
+
+    >>> check(TABLES, 1200, "The source")
+    Traceback (most recent call last):
+    sqlfe.errors.LimitError: The source has 1,200 tables; the limit is 1,000. Name the ones you need with tables=[...].
+    """  # noqa: E501
+    if amount > limit.most:
+        raise LimitError(f"{subject} has {amount:,} {limit.of}; the limit is {limit.most:,}. {limit.remedy}")

@@ -1,0 +1,195 @@
+"""What a column could still add to a model: the gain of its best cut on the model's residuals.
+
+Columns come as one-byte codes: 0 for missing, then quantile bins in order, or frequent categories.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlfe.scoring.jit import kernel, read_only, subroutine
+
+BINS = 32
+# Rarer classes are judged as one, so that the work does not grow with their number.
+MAX_CLASSES = 8
+# Added to every sum of Hessians: a side with a handful of rows then earns next to nothing.
+SHRINKAGE = 2.0
+_QUANTILE_ROWS = 2048
+
+
+def bin_numbers(x: np.ndarray) -> np.ndarray:
+    """Codes for doubles whose rows are in random order.
+
+    >>> bin_numbers(np.array([5.0, np.nan, 1.0, 5.0])).tolist()
+    [2, 0, 1, 2]
+    """
+    head = x[:_QUANTILE_ROWS]
+    known = np.sort(head[head == head])
+    if len(x) > _QUANTILE_ROWS and (len(known) < 256 or known[len(known) // 16] == known[-len(known) // 16]):
+        # Mostly missing or mostly one value: the first rows say too little about the others.
+        known = np.sort(x[x == x])
+    return _bin(read_only(x, np.float64), read_only(known, np.float64))
+
+
+@kernel
+def _bin(x: np.ndarray, known: np.ndarray) -> np.ndarray:
+    cuts = np.empty(BINS, np.float64)
+    used = position = 0
+    # Each bin takes an equal share of the rows that are left, so a common value costs only one bin.
+    while position < len(known) and used < BINS - 2:
+        goal = position + max(1, (len(known) - position) // (BINS - 1 - used))
+        start, end = goal - 1, goal
+        while start > position and known[start - 1] == known[goal - 1]:
+            start -= 1
+        while end < len(known) and known[end] == known[goal - 1]:
+            end += 1
+        position = start if start > position and end - start > goal - position else end
+        cuts[used] = known[position - 1]
+        used += position < len(known)
+    for slot in range(used, BINS):
+        cuts[slot] = np.inf
+    codes = np.empty(len(x), np.uint8)
+    for row in range(len(x)):
+        value, below = x[row], 0
+        for slot in range(BINS):
+            below += value > cuts[slot]
+        codes[row] = below + 1 if value == value else 0
+    return codes
+
+
+def bin_categories(codes: np.ndarray) -> np.ndarray:
+    """Codes for categories, commonest first. The rare ones share the last."""
+    counts = np.bincount(codes, minlength=1)
+    code_of = np.full(len(counts), 2 * BINS - 1, np.uint8)
+    common = 1 + np.argsort(-counts[1:], kind="stable")[: 2 * BINS - 2]
+    code_of[0], code_of[common] = 0, np.arange(1, len(common) + 1)
+    return code_of[codes]
+
+
+def lumped(y: np.ndarray) -> tuple[np.ndarray, int]:
+    """Class codes in which only the commonest classes stay apart, and how many there are."""
+    counts = np.bincount(y)
+    common = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_CLASSES)])
+    code_of = np.full(len(counts), counts[common].argmin())
+    code_of[common] = np.arange(len(common))
+    return code_of[y], len(common)
+
+
+def tamed(y: np.ndarray) -> np.ndarray:
+    """A numerical target with its outliers pulled in, at mean 0 and variance 1."""
+    low, high = np.quantile(y, [0.005, 0.995])
+    clipped = y.clip(low, high) if low < high else y
+    return (clipped - clipped.mean()) / (clipped.std() or 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """`pairs` is rows x 2K: for each of a model's K outputs, the gradient and Hessian of its log-loss."""
+
+    pairs: np.ndarray
+
+    @classmethod
+    def of(cls, y: np.ndarray, predicted: np.ndarray) -> "Residuals":
+        """From numbers and their predictions, or from class codes and a rows x classes table of probabilities."""
+        if predicted.ndim == 1:
+            errors = predicted - y
+            gradients, hessians = tamed(errors)[:, None], np.ones((len(y), 1))
+        else:
+            outputs = slice(1, 2) if predicted.shape[1] == 2 else slice(None)
+            gradients = (predicted - np.eye(predicted.shape[1])[y])[:, outputs]
+            hessians = (predicted * (1 - predicted))[:, outputs]
+            gradients -= hessians * gradients.sum(axis=0) / (hessians.sum(axis=0) + 1e-9)
+            # A model that is too sure of itself has larger errors than its Hessians claim.
+            hessians *= np.maximum(1, (gradients**2).sum(axis=0) / (hessians.sum(axis=0) + 1e-9))
+        return cls(np.stack([gradients, hessians], axis=2).reshape(len(y), -1))
+
+    @classmethod
+    def of_prior(cls, y: np.ndarray, classes: int) -> "Residuals":
+        """For the model that knows no column. `classes` is 0 for a numerical target."""
+        if not classes:
+            return cls.of(tamed(y), np.zeros(len(y)))
+        y, classes = lumped(y)
+        return cls.of(y, np.tile(np.bincount(y) / len(y), (len(y), 1)))
+
+    def gain(self, codes: np.ndarray, is_category: bool) -> float:
+        """In nats. Noise gains about 2, and up to 10 by luck."""
+        return _best_sides(codes, is_category, self.pairs)[0]
+
+    def after(self, codes: np.ndarray, is_category: bool, share: float) -> "Residuals":
+        """What is left once the model has taken a `share` of the step that this column offers."""
+        sides = _best_sides(codes, is_category, self.pairs)[1]
+        return Residuals(_stepped(codes, sides, self.pairs, share))
+
+
+@subroutine
+def side_gain(side: np.ndarray, total: np.ndarray) -> float:
+    """The gain of parting rows whose sums are `side` from the rest of those whose sums are `total`."""
+    gain = 0.0
+    for k in range(0, len(total), 2):
+        g, h, all_g, all_h = side[k], side[k + 1], total[k], total[k + 1]
+        gain += g * g / (h + SHRINKAGE) + (all_g - g) ** 2 / (all_h - h + SHRINKAGE)
+        gain -= all_g * all_g / (all_h + SHRINKAGE)
+    return gain / 2
+
+
+@subroutine
+def best_cut(sums: np.ndarray, total: np.ndarray, side: np.ndarray) -> tuple[float, int, int]:
+    """The best gain over ordered bins, the last bin on its left, and 1 if missing values go left too.
+
+    `sums` is bins x 2K with missing values in bin 0, and `side` is room to work in.
+    """
+    best, last, missing_left = 0.0, 0, 1
+    for with_missing in range(2 if sums[0, 1] > 0 else 1):
+        for k in range(len(total)):
+            side[k] = sums[0, k] * with_missing
+        for b in range(1 - with_missing, len(sums)):
+            if sums[b, 1] > 0:
+                for k in range(len(total) if b else 0):
+                    side[k] += sums[b, k]
+                gain = side_gain(side, total)
+                if gain > best:
+                    best, last, missing_left = gain, b, with_missing
+    return best, last, missing_left
+
+
+@kernel
+def _best_sides(codes: np.ndarray, is_category: bool, pairs: np.ndarray) -> tuple[float, np.ndarray]:
+    """The gain, and for each code the side that it takes."""
+    width = pairs.shape[1]
+    sums = np.zeros((2 * BINS, width))
+    for row in range(len(codes)):
+        code = codes[row]
+        for k in range(0, width, 2):
+            sums[code, k] += pairs[row, k]
+            sums[code, k + 1] += pairs[row, k + 1]
+    total, side, sides = np.zeros(width), np.zeros(width), np.zeros(2 * BINS, np.int64)
+    for b in range(2 * BINS):
+        for k in range(width):
+            total[k] += sums[b, k]
+    if not is_category:
+        gain, last, sides[0] = best_cut(sums, total, side)
+        for b in range(1, last + 1):
+            sides[b] = 1
+        return gain, sides
+    # Each category that stands out takes a side of its own, and pays for being named.
+    gain = 0.0
+    for b in range(2 * BINS):
+        own = side_gain(sums[b], total) * (1 - sums[b, 1] / total[1]) - 1 - width / 4
+        if own > 0:
+            gain += own
+            sides[b] = b + 1
+    return gain, sides
+
+
+@kernel
+def _stepped(codes: np.ndarray, sides: np.ndarray, pairs: np.ndarray, share: float) -> np.ndarray:
+    sums = np.zeros((2 * BINS + 1, pairs.shape[1]))
+    for row in range(len(codes)):
+        for k in range(pairs.shape[1]):
+            sums[sides[codes[row]], k] += pairs[row, k]
+    left = pairs.copy()
+    for row in range(len(codes)):
+        side = sides[codes[row]]
+        for k in range(0, pairs.shape[1], 2):
+            left[row, k] -= share * pairs[row, k + 1] * sums[side, k] / (sums[side, k + 1] + SHRINKAGE)
+    return left

@@ -1,0 +1,156 @@
+"""A whole search, from a warehouse and a target to a feature set."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sqlfe import progress
+from sqlfe.durations import Duration
+from sqlfe.errors import TaskError
+from sqlfe.features.feature_set import FeatureSet
+from sqlfe.features.records import Findings
+from sqlfe.search import results, sampling
+from sqlfe.search.aggregates import Aggregates
+from sqlfe.search.evaluator import Evaluator
+from sqlfe.search.labels import read_labels
+from sqlfe.search.leaks import copies_of_target
+from sqlfe.search.places import Map, Place
+from sqlfe.search.pool import NATIVE, Pool, Stage, best_first
+from sqlfe.search.question import ask, located
+from sqlfe.search.selection import select
+from sqlfe.search.settings import check_choice, check_number, check_whole
+from sqlfe.search.task import Clock, Task
+from sqlfe.warehouse import Warehouse
+
+# Of a time budget, the share that the stages may use. Selecting and scoring take the rest.
+_SEARCH_SHARE = 0.75
+
+
+def discover(
+    wh: Warehouse,
+    *,
+    table: str,
+    target: str,
+    cutoff: str | None = None,
+    horizon: Duration | None = None,
+    where: str | None = None,
+    exclude: Iterable[str] = (),
+    trust: Iterable[str] = (),
+    task: str | None = None,
+    model: Any = "trees",
+    stages: Sequence[Stage] | None = None,
+    max_features: int | None = 200,
+    holdout: float = 0.2,
+    sample_rows: int | None = None,
+    time_budget: float | None = None,
+    seed: int = 0,
+) -> FeatureSet:
+    """Find the features that predict `target`, a column of `table` or a SQL expression over it.
+
+    Each row sees only what is dated strictly before its `cutoff`, and earlier labels only once
+    `horizon` has passed. Rows whose target is NULL, or that fail `where`, are not learned from.
+    `exclude` lists "table" or "table.column"; `trust` lists columns to use though they look like
+    copies of the target. `model` is "trees", "linear" or a scikit-learn estimator. The `holdout` share
+    of rows only serves to report a score. `sample_rows` sets how many rows are learned from, and
+    `time_budget` is in seconds.
+    """
+    started = time.monotonic()
+    _check(task, model, stages, max_features, holdout, sample_rows, time_budget, seed)
+    question = ask(wh, table, target, cutoff, horizon, where, exclude)
+    context = question.context
+    trusted = located(wh, context.root, trust)
+    clock = Clock() if time_budget is None else Clock(started + _SEARCH_SHARE * time_budget)
+    with progress.shown(), wh.engine.scratch():
+        progress.advance("Reading", 0)
+        most = round((sample_rows or sampling.MAX_EXAMPLES) / (1 - min(holdout, 0.5)))
+        labelled, total = read_labels(wh, context, question.target, question.where, task, most, seed)
+        notes = []
+        if once := sampling.one_per_entity(labelled):
+            labelled = once
+            notes.append(
+                "An entity's rows nearly always share one label, so each entity was learned from once."
+            )
+        learning, held, split = sampling.split(labelled, holdout)
+        reach = Map(wh, context, question.excluded)
+        root = Place(reach, context.root)
+        stages = default_stages(root, model) if stages is None else stages
+        routes = [child.route for child in root.children] if stages else []
+        learning = sampling.affordable(learning, routes, total, sample_rows)
+        evaluator = Evaluator(learning.examples)
+        job = Task(learning, reach, model, seed, len(stages), clock)
+        copies = {
+            place: remark
+            for place, remark in copies_of_target(job, evaluator).items()
+            if place not in trusted
+        }
+        job = replace(job, map=Map(wh, context, question.excluded.union(copies)))
+
+        pool = Pool(job, evaluator)
+        pool.admit(dict.fromkeys(job.root().own_columns, job.base_price), NATIVE, informative_only=False)
+        for stage in stages:
+            if not clock.is_up():
+                stage.run(pool)
+        progress.advance("Selecting", 0)
+        chosen, native = select(pool, max_features), best_first(pool.native)
+        scores = None
+        if held is not None:
+            from sqlfe.search.holdout import held_out_scores
+
+            progress.advance("Scoring held-out rows", 0)
+            scores = held_out_scores(pool, chosen, held, split, curve=time_budget is None)
+
+    features, own = results.described(chosen, context), results.described(native, context)
+    if clock.stopped_early:
+        notes.append(f"The search stopped early to keep within {time_budget:g} s. These are the best so far.")
+    if stages and not chosen:
+        notes.append(
+            f"No feature was kept: of {pool.candidates - len(native):,} formulas tried on {len(learning):,} rows, "
+            "none tells enough about the target to pay for its complexity."
+        )
+    findings = Findings(
+        task="classification" if job.classes else "regression",
+        classes=job.classes,
+        rows=len(learning),
+        labelled_rows=total,
+        candidates=pool.candidates,
+        stopped_early=clock.stopped_early,
+        holdout=scores,
+        skipped=tuple(results.skipped(pool)),
+        suspected=(*copies.values(), *results.suspects(job, [*chosen, *native], features + own)),
+        interactions=tuple(pool.interactions),
+        notes=tuple(notes),
+    )
+    return FeatureSet(results.narrowed(context, chosen), features, own, findings)
+
+
+def default_stages(root: Place, model: Any) -> list[Stage]:
+    return [Aggregates()]
+
+
+def _check(
+    task: str | None,
+    model: Any,
+    stages: Sequence[Stage] | None,
+    max_features: int | None,
+    holdout: float,
+    sample_rows: int | None,
+    time_budget: float | None,
+    seed: int,
+) -> None:
+    if task is not None:
+        check_choice("task", task, ("classification", "regression"))
+    if not hasattr(model, "fit"):
+        check_choice("model", model, ("trees", "linear"))
+    if stages is not None and not (
+        isinstance(stages, Sequence) and all(isinstance(s, Stage) and not isinstance(s, type) for s in stages)
+    ):
+        raise TaskError(
+            f"`stages` must be a list such as [sqlfe.Aggregates(), sqlfe.Guided()], not {stages!r}."
+        )
+    check_whole("max_features", max_features, 0, optional=True)
+    check_whole("sample_rows", sample_rows, 2, optional=True)
+    check_whole("seed", seed, 0, 2**31 - 1)
+    check_number("holdout", holdout, 0, 1)
+    if time_budget is not None:
+        check_number("time_budget", time_budget, 0)

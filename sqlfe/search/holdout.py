@@ -1,0 +1,53 @@
+"""Scoring the chosen features on rows that the search never saw."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn import metrics
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from sqlfe.features.records import Holdout
+from sqlfe.search.evaluator import Evaluator
+from sqlfe.search.labels import Labelled
+from sqlfe.search.models import fitted, matrix
+from sqlfe.search.pool import Entry, Pool, best_first
+
+_CURVE = (1, 3, 10, 30)
+_MAX_NATIVE = 200
+_MAX_ROWS = 30_000
+
+
+def held_out_scores(
+    pool: Pool, chosen: Sequence[Entry], held: Labelled, split: str, curve: bool
+) -> Holdout | None:
+    """None if the held-out rows all have one target, and so cannot tell models apart."""
+    task, held = pool.task, held.take(slice(_MAX_ROWS))
+    if not np.ptp(held.y):
+        return None
+    native = best_first(pool.native)[:_MAX_NATIVE]
+    entries = [*native, *chosen]
+    formulas = [entry.formula for entry in entries]
+    learned = pool.evaluator.values(formulas)
+    unseen = Evaluator(held.examples).values(formulas)
+    x, y = matrix([values.take(slice(_MAX_ROWS)) for values in learned.values()]), task.y[:_MAX_ROWS]
+    x_held = matrix([unseen[formula].coded_as(learned[formula]) for formula in formulas])
+    metric = {0: "r2", 2: "auc"}.get(len(task.classes), "accuracy")
+
+    def score(features: int) -> float:
+        width = len(native) + features
+        if not width or not np.ptp(y):
+            constant = (DummyClassifier if task.classes else DummyRegressor)().fit(y[:, None], y)
+            return _measured(metric, constant, held.y[:, None], held.y)
+        is_category = [entry.is_category for entry in entries[:width]]
+        model = fitted(task.model, x[:, :width], is_category, y, bool(task.classes), task.seed)
+        return _measured(metric, model, x_held[:, :width], held.y)
+
+    sizes = sorted({0, len(chosen), *(size for size in _CURVE if curve and size < len(chosen))}, reverse=True)
+    with warnings.catch_warnings(action="ignore"):
+        scores = dict(zip(sizes, pool.evaluator.engine.map(score, sizes), strict=True))
+    return Holdout(metric, split, len(held), scores[0], scores[len(chosen)], tuple(sorted(scores.items())))
+
+
+def _measured(metric: str, model: object, x: np.ndarray, y: np.ndarray) -> float:
+    return round(float(metrics.get_scorer({"auc": "roc_auc"}.get(metric, metric))(model, x, y)), 6)

@@ -1,0 +1,58 @@
+"""The tests that a selection may name: quantile bins and frequent values, found without the target."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from sqlfe.formula.nodes import Node, call
+from sqlfe.scoring.binning import candidate_cuts
+from sqlfe.search.values import Values, settled
+
+
+class Parts:
+    """The parts of one operand, from a sample of its values."""
+
+    def __init__(self, operand: Node, sample: Values) -> None:
+        self._operand = operand
+        self._labels = sample.labels
+        self._rows = len(sample.data)
+        data = sample.data if sample.is_category else settled(sample.data)
+        self._values, self._counts = np.unique(data, return_counts=True)
+        if not sample.is_category and self._rows and np.isnan(self._values[-1]):
+            self._values, self._counts = np.roll(self._values, 1), np.roll(self._counts, 1)
+        self._by_exponent: list[list[Node]] = []
+
+    def first_at(self, exponent: int) -> list[Node]:
+        """The tests that 2^exponent parts offer, and no coarser division does."""
+        while len(self._by_exponent) < exponent:
+            coarser = {test for tests in self._by_exponent for test in tests}
+            self._by_exponent.append([t for t in self._at(len(self._by_exponent) + 1) if t not in coarser])
+        return self._by_exponent[exponent - 1]
+
+    def _at(self, exponent: int) -> list[Node]:
+        if len(self._values) < 2 or 2**exponent > self._rows / 4:
+            return []
+        if self._labels is None:
+            return intervals(self._operand, candidate_cuts(self._values, self._counts, exponent))
+        is_frequent = self._counts >= math.ceil(self._rows / 2**exponent)
+        frequent = self._labels.take(self._values[is_frequent]).to_pylist()
+        tests: list[Node] = [equals(self._operand, value) for value in frequent]
+        named = [value for value in frequent if value is not None]
+        if frequent and not is_frequent.all():
+            tests.append(call("NotIn", self._operand, *named) if named else call("NotNull", self._operand))
+        return tests
+
+
+def equals(operand: Node, value: float | str | None) -> Node:
+    return call("IsNull", operand) if value is None else call("Equals", operand, value)
+
+
+def intervals(operand: Node, cuts: list[float]) -> list[Node]:
+    """A test for each interval between right-closed `cuts`. A leading NaN sets missing values apart."""
+    if cuts and math.isnan(cuts[0]):
+        return [call("IsNull", operand), *(intervals(operand, cuts[1:]) or [call("NotNull", operand)])]
+    if not cuts:
+        return []
+    inner = (call("Between", operand, low, high) for low, high in pairwise(cuts))
+    return [call("AtMost", operand, cuts[0]), *inner, call("Above", operand, cuts[-1])]

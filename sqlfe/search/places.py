@@ -1,0 +1,283 @@
+"""Where formulas can go from the root: each reachable table, with what can be read there."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Aggregate, Column, Link, Node, Recency, Route
+from sqlfe.formula.operator import Kind
+from sqlfe.schema import Field, Relationship, Role, Storage
+from sqlfe.warehouse import Warehouse
+
+MAX_DEPTH = 8
+# A densely linked schema has more chains of lookups than are worth joining. The shortest are kept.
+MAX_LOOKUPS = 40
+
+_KINDS = {Role.NUMBER: Kind.NUMBER, Role.CATEGORY: Kind.CATEGORY, Role.TIME: Kind.TIME}
+
+Used = tuple[Relationship, ...]
+
+
+class Step(NamedTuple):
+    """A relationship as seen from one of its ends. A history is a parent with versions."""
+
+    relationship: Relationship
+    link: Link
+    upward: bool
+    single: bool
+
+    @property
+    def is_history(self) -> bool:
+        return self.upward and not self.single
+
+
+class Map:
+    """The steps that a task may take. `excluded` holds table names and (table, column) pairs."""
+
+    def __init__(self, wh: Warehouse, context: Context, excluded: frozenset[str | tuple[str, str]]) -> None:
+        self.wh = wh
+        self.context = context
+        self.excluded = excluded
+        self._steps: dict[str, list[Step]] = {}
+
+    def steps(self, table: str) -> list[Step]:
+        if table not in self._steps:
+            found = []
+            for r in self.context.schema.relationships:
+                if r.child == table:
+                    link = Link(r.parent, tuple(r.child_key), tuple(r.parent_key), r.parent)
+                    found.append(Step(r, link, True, self.wh.is_unique(r.parent, r.parent_key)))
+                if r.parent == table:
+                    link = Link(r.child, tuple(r.parent_key), tuple(r.child_key), r.child)
+                    found.append(Step(r, link, False, self._is_one_to_one(r)))
+            links = labelled([step.link for step in found])
+            self._steps[table] = [step._replace(link=link) for step, link in zip(found, links, strict=True)]
+        return self._steps[table]
+
+    def _is_one_to_one(self, r: Relationship) -> bool:
+        # Whether dated rows repeat their key can depend on rows after the cutoff.
+        if self.context.cutoff and (self.context.time_of(r.child) or self._has_other_parents(r)):
+            return False
+        return self.wh.rows(r.child) <= 2 * self.wh.rows(r.parent) and self.wh.is_unique(r.child, r.child_key)
+
+    def _has_other_parents(self, r: Relationship) -> bool:
+        parents = (other.parent for other in self.context.schema.relationships if other.child == r.child)
+        return any(parent != r.parent and self.context.time_of(parent) for parent in parents)
+
+    def may_enter(self, table: str) -> bool:
+        """Other rows of the root are reachable only if it is dated."""
+        return table not in self.excluded and (
+            table != self.context.root or bool(self.context.time_of(table))
+        )
+
+    def dated(self, link: Link, source: str | None) -> Link | None:
+        """`link` with the parents that date its rows, or None if those rows could be from any time.
+
+        `source` is the table of the parent row that the link starts at, if it starts at one.
+        """
+        if not self.context.cutoff or self.context.time_of(link.table):
+            return link
+        routes, anchored = [], False
+        for via in self._dated_parents(link.table, ()):
+            if via[0].table == source and via[0].own == link.other:
+                anchored = True
+            elif not self.context.time_of(via[-1].table):
+                return None
+            else:
+                routes.append(via)
+        return replace(link, dated_by=tuple(routes), anchored=anchored and bool(routes))
+
+    def _dated_parents(self, table: str, via: Route) -> Iterator[Route]:
+        for step in self.steps(table):
+            parent = step.link.table
+            if step.upward and step.single and parent != table and all(link.table != parent for link in via):
+                if self.context.time_of(parent) or parent == self.context.root:
+                    yield (*via, step.link)
+                elif len(via) < 3:
+                    yield from self._dated_parents(parent, (*via, step.link))
+
+
+class Child(NamedTuple):
+    route: Route
+    place: "Place"
+
+
+class _Lookup(NamedTuple):
+    via: Route
+    table: str
+    used: Used
+    last: Step | None
+    fans_out: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A table at the end of `path`, a series of one-to-many routes from the root, with its lookups.
+
+    A path takes each relationship once. Below the root, a parent leads only to further parents:
+    its other children would multiply the rows.
+    """
+
+    map: Map
+    table: str
+    depth_left: int = MAX_DEPTH
+    path: tuple[Route, ...] = ()
+    used: Used = ()
+
+    @cached_property
+    def values(self) -> list[Node]:
+        """The numbers, categories and times on one row: its own columns first, then those looked up."""
+        found: list[Node] = [
+            Column(field.name, kind, lookup.via)
+            for lookup in self._lookups
+            for field in self._fields(lookup)
+            if (kind := self._kind(field, lookup))
+        ]
+        for history in self._histories:
+            if (clock := history.place.clock) is not None:
+                current = (value for value in history.place.values if value.kind is not Kind.TIME)
+                found += [Aggregate("Latest", (value, Recency(clock)), history.route) for value in current]
+        return found
+
+    @property
+    def own_columns(self) -> list[Column]:
+        """The numbers and categories that are stored in this table."""
+        return [v for v in self.values if isinstance(v, Column) and not v.via and v.kind is not Kind.TIME]
+
+    def of_kind(self, kind: Kind) -> list[Node]:
+        return [value for value in self.values if value.kind is kind]
+
+    @cached_property
+    def identifiers(self) -> list[Column]:
+        """This table's references to other things, which can be counted and compared as categories."""
+        ours = set(self.path[-1][-1].other) if self.path else set()
+        key = self.map.context.schema.table(self.table).key
+        return [
+            Column(field.name, Kind.CATEGORY)
+            for field in self._fields(self._lookups[0])
+            if field.role is Role.IDENTIFIER
+            and not field.storage.is_time
+            and field.name not in ours
+            and (field.name,) != key
+        ]
+
+    @cached_property
+    def clock(self) -> Column | None:
+        """When a row became known, if its table or a parent says."""
+        schema = self.map.context.schema
+        for via in ((), *(self.path[-1][-1].dated_by if self.path else ())):
+            table = schema.table(via[-1].table if via else self.table)
+            if table.time and (table.name, table.time) not in self.map.excluded:
+                return Column(table.time, Kind.TIME, via)
+        return None
+
+    def field(self, column: Column) -> Field:
+        return self.map.context.schema.table(self.table_of(column)).field(column.name)
+
+    def table_of(self, column: Column) -> str:
+        return column.via[-1].table if column.via else self.table
+
+    @cached_property
+    def children(self) -> list[Child]:
+        if self.depth_left < 1:
+            return []
+        found: dict[Route, Used] = {}
+        for lookup in self._lookups:
+            if lookup.fans_out:
+                for route, used in self._routes_from(lookup):
+                    found.setdefault(route, used)
+        ends = labelled([route[-1] for route in found], [route[:-1] for route in found])
+        routes = [(*route[:-1], end) for route, end in zip(found, ends, strict=True)]
+        children = [self._child(route, used) for route, used in zip(routes, found.values(), strict=True)]
+        return children if self.path else children + self._histories
+
+    def _routes_from(self, lookup: _Lookup) -> Iterator[tuple[Route, Used]]:
+        for step in self.map.steps(lookup.table):
+            if step.is_history and not self.path and self._is_open(step, lookup.used):
+                yield from self._siblings(lookup.via, step, (*lookup.used, step.relationship))
+            if not step.upward and not step.single and self._is_open(step, lookup.used):
+                shortcut = (
+                    lookup.last and lookup.last.upward and set(step.link.own) == set(lookup.last.link.other)
+                )
+                if not shortcut and (link := self.map.dated(step.link, lookup.table)):
+                    yield (*lookup.via, link), (*lookup.used, step.relationship)
+        if lookup.last and lookup.last.upward:
+            yield from self._siblings(lookup.via[:-1], lookup.last, lookup.used)
+
+    def _siblings(self, via: Route, up: Step, used: Used) -> Iterator[tuple[Route, Used]]:
+        """The children of the parent that `up` leads to, joined without it on the key they share."""
+        ours = dict(zip(up.link.other, up.link.own, strict=True))
+        for step in self.map.steps(up.link.table):
+            is_own_history = step.relationship == up.relationship and not via and not self.path
+            is_open = self._is_open(step, () if is_own_history else used)
+            if is_open and not step.upward and not step.single and set(step.link.own) == ours.keys():
+                label = f"earlier_{step.link.table}" if is_own_history else step.link.table
+                direct = Link(
+                    step.link.table, tuple(ours[key] for key in step.link.own), step.link.other, label
+                )
+                if link := self.map.dated(direct, None):
+                    yield (*via, link), (*used, step.relationship)
+
+    @cached_property
+    def _histories(self) -> list[Child]:
+        return [
+            self._child((*lookup.via, step.link), (*lookup.used, step.relationship))
+            for lookup in self._lookups
+            for step in self.map.steps(lookup.table)
+            if step.is_history and self._is_open(step, lookup.used) and len(self.path) < MAX_DEPTH
+        ]
+
+    def _child(self, route: Route, used: Used) -> Child:
+        return Child(route, Place(self.map, route[-1].table, self.depth_left - 1, (*self.path, route), used))
+
+    @cached_property
+    def _lookups(self) -> list[_Lookup]:
+        found = [_Lookup((), self.table, self.used, None, True)]
+        for lookup in found:
+            for step in self.map.steps(lookup.table):
+                if step.single and self._is_open(step, lookup.used) and len(found) <= MAX_LOOKUPS:
+                    fans_out = lookup.fans_out and not (step.upward and self.path)
+                    used = (*lookup.used, step.relationship)
+                    found.append(_Lookup((*lookup.via, step.link), step.link.table, used, step, fans_out))
+        return found
+
+    def _is_open(self, step: Step, used: Used) -> bool:
+        r = step.relationship
+        return used.count(r) < (2 if r.parent == r.child else 1) and self.map.may_enter(step.link.table)
+
+    def _fields(self, lookup: _Lookup) -> list[Field]:
+        fields = self.map.context.schema.table(lookup.table).fields
+        return [field for field in fields if (lookup.table, field.name) not in self.map.excluded]
+
+    def _kind(self, field: Field, lookup: _Lookup) -> Kind | None:
+        context = self.map.context
+        is_root_row = not self.path and not lookup.via
+        if lookup.table == context.root and field.name == context.target:
+            if is_root_row or not context.horizon_seconds:
+                return None
+            return Kind.NUMBER if field.storage.is_number else Kind.CATEGORY
+        if is_root_row and field.name == context.cutoff:
+            return None
+        if field.storage is not Storage.OTHER and field.name == context.schema.table(lookup.table).time:
+            return Kind.TIME
+        return _KINDS.get(field.role)
+
+
+def labelled(links: Sequence[Link], vias: Sequence[Route] = ()) -> list[Link]:
+    """`links`, where those that would share a label are told apart by their keys."""
+    links, vias = list(links), list(vias) or [()] * len(links)
+    for side in ("other", "own"):
+        sharing = Counter((via, link.label) for via, link in zip(vias, links, strict=True))
+        same_key = Counter(
+            (via, link.label, getattr(link, side)) for via, link in zip(vias, links, strict=True)
+        )
+        for position, (via, link) in enumerate(zip(vias, links, strict=True)):
+            key = getattr(link, side)
+            if same_key[via, link.label, key] < sharing[via, link.label]:
+                links[position] = replace(link, label=f"{link.label}_by_{'_'.join(key)}")
+    return links

@@ -1,0 +1,100 @@
+"""Checking what the user asks for against the warehouse."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.syntax import Sql
+from sqlfe.durations import Duration, parse_duration
+from sqlfe.errors import SchemaError, TaskError
+from sqlfe.formula.context import Context
+from sqlfe.warehouse import Warehouse
+
+Excluded = frozenset[str | tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Question:
+    """`excluded` holds table names and (table, column) pairs."""
+
+    context: Context
+    target: Sql
+    where: Sql | None
+    excluded: Excluded
+
+
+def ask(
+    wh: Warehouse,
+    table: str,
+    target: str,
+    cutoff: str | None,
+    horizon: Duration | None,
+    where: str | None,
+    exclude: Iterable[str],
+) -> Question:
+    if not isinstance(wh, Warehouse):
+        raise TaskError(f"Pass the warehouse that sqlfe.connect returns, not a {type(wh).__name__}.")
+    root = wh.table_name(table)
+    excluded = set(located(wh, root, exclude))
+    if root in excluded:
+        raise TaskError(f"The root table {root!r} cannot be excluded. Exclude its columns instead.")
+    target, label = _target(wh, root, target)
+    if not isinstance(label, exp.Column):
+        excluded |= {(root, wh.column_name(root, read.name)) for read in label.find_all(exp.Column)}
+    if cutoff is not None:
+        cutoff = wh.column_name(root, cutoff)
+        if not (storage := wh.columns(root)[cutoff]).is_time:
+            raise TaskError(f"The cutoff {root}.{cutoff} holds {storage}. Cast it to a date or a timestamp.")
+    wait = None if horizon is None else parse_duration(horizon).total_seconds()
+    if wait is not None and (cutoff is None or not wait):
+        raise TaskError("A horizon needs a cutoff, and must be longer than zero.")
+    context = Context(wh.schema, root, cutoff, target, wait)
+    if cutoff is not None:
+        wh.require_time_rules(_connected(context, excluded) - {root})
+    condition = None if where is None else syntax.user_sql(where, "condition")
+    return Question(context, label, condition, frozenset(excluded))
+
+
+def located(wh: Warehouse, root: str, paths: Iterable[str]) -> Excluded:
+    """The tables and columns that "table", "table.column" or the name of a root column stand for."""
+    tables = {name.casefold() for name in wh.tables}
+    own = {name.casefold() for name in wh.columns(root)}
+    found: set[str | tuple[str, str]] = set()
+    for path in [paths] if isinstance(paths, str) else paths:
+        if path.casefold() not in tables and path.casefold() in own:
+            found.add((root, wh.column_name(root, path)))
+        else:
+            found.add(
+                wh.table_name(path) if path.casefold() in tables or "." not in path else wh.locate(path)
+            )
+    return frozenset(found)
+
+
+def _target(wh: Warehouse, root: str, target: str) -> tuple[str, Sql]:
+    """The target's name and SQL. Text that names no column is taken for an expression, if it reads as one."""
+    try:
+        name = wh.column_name(root, target)
+    except SchemaError as unknown:
+        try:
+            label = syntax.user_sql(target, "target")
+        except TaskError:
+            raise unknown from None
+        if isinstance(label, exp.Column):
+            return (
+                _target(wh, root, label.name)
+                if label.name != target
+                else (wh.column_name(root, target), label)
+            )
+        return target, label
+    return name, syntax.column(name)
+
+
+def _connected(context: Context, excluded: set[str | tuple[str, str]]) -> set[str]:
+    reached = [context.root]
+    for table in reached:
+        for link in context.schema.relationships:
+            if table in (link.parent, link.child):
+                reached += {link.parent, link.child} - {*reached} - excluded
+    return set(reached)

@@ -1,0 +1,32 @@
+"""The operators that turn a row's times into numbers."""
+
+from collections.abc import Container
+
+from sqlfe.formula.nodes import Column, Cutoff, Node, call
+from sqlfe.formula.operator import Kind
+from sqlfe.schema import Storage
+from sqlfe.search.places import Place
+
+CALENDAR = ("YearDay", "WeekDay", "MonthDay", "Month", "DecimalTime")
+
+
+def time_numbers(place: Place, enabled: Container[str]) -> dict[str, list[Node]]:
+    """For each enabled operator that applies at `place`, its value on each time there."""
+    has_cutoff = place.map.context.cutoff is not None
+    times = [time for time in place.of_kind(Kind.TIME) if isinstance(time, Column)]
+    found: dict[str, list[Node]] = {
+        name: [call(name, time) for time in times] for name in (*CALENDAR, "Days")
+    }
+    found["DecimalTime"] = [
+        call("DecimalTime", t) for t in times if place.field(t).storage is not Storage.DATE
+    ]
+    if has_cutoff:
+        del found["Days"]
+        found["Age"] = [call("Age", time, Cutoff()) for time in times]
+    return {name: numbers for name, numbers in found.items() if numbers and name in enabled}
+
+
+def plain_values(place: Place, enabled: Container[str]) -> list[Node]:
+    """The numbers and categories on a row that need no search: columns, and parts of times."""
+    timed = [number for numbers in time_numbers(place, enabled).values() for number in numbers]
+    return [*place.of_kind(Kind.NUMBER), *timed, *place.of_kind(Kind.CATEGORY)]

@@ -1,0 +1,87 @@
+"""What is being predicted, from which rows, and by when."""
+
+import math
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sqlfe.formula.context import Context
+from sqlfe.schema import Role
+from sqlfe.scoring.modl import Target
+from sqlfe.search.labels import Labelled
+from sqlfe.search.places import MAX_DEPTH, Map, Place
+
+FOLDS = 4
+
+
+@dataclass
+class Clock:
+    """Says when the stages must stop, and remembers whether one did."""
+
+    deadline: float = math.inf
+    stopped_early: bool = False
+
+    def is_up(self) -> bool:
+        self.stopped_early |= time.monotonic() >= self.deadline
+        return self.stopped_early
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`model` is "trees", "linear" or a scikit-learn estimator. `families` counts the stages that build
+    formulas, which share the prior with the root's own columns."""
+
+    labelled: Labelled
+    map: Map
+    model: Any
+    seed: int
+    families: int
+    clock: Clock = field(default_factory=Clock)
+
+    @property
+    def context(self) -> Context:
+        return self.map.context
+
+    @property
+    def y(self) -> np.ndarray:
+        """Numbers, or class codes from 0. The rows are in random order, so any first few are a sample."""
+        return self.labelled.y
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Empty for regression."""
+        return self.labelled.classes
+
+    @cached_property
+    def target(self) -> Target:
+        return Target.of_classes(self.y) if self.classes else Target.of_numbers(self.y)
+
+    def root(self, depth: int | None = None) -> Place:
+        """The root, from which formulas may nest `depth` aggregates."""
+        return Place(self.map, self.context.root, MAX_DEPTH if depth is None else depth)
+
+    @cached_property
+    def base_price(self) -> float:
+        """The cost of naming one of the root's columns, or one family of formulas."""
+        context = self.context
+        inputs = [
+            column
+            for column in context.schema.table(context.root).fields
+            if column.role in (Role.NUMBER, Role.CATEGORY, Role.IDENTIFIER)
+            and column.name != context.target
+            and (context.root, column.name) not in self.map.excluded
+        ]
+        return math.log(max(len(inputs) + self.families, 1))
+
+    @cached_property
+    def folds(self) -> np.ndarray:
+        """Each row's fold: a stretch of time, or else a set of entities, so that no fold copies another."""
+        times, entities = self.labelled.times, self.labelled.entities
+        if times is not None:
+            folds = np.searchsorted(np.sort(times), times) * FOLDS // len(times)
+            if np.bincount(folds).max() <= 0.6 * len(times):
+                return np.unique(folds, return_inverse=True)[1]
+        return (np.arange(len(self.y)) if entities is None else entities) % FOLDS
