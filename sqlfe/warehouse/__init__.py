@@ -1,0 +1,8 @@
+"""Opening a source, and working out its keys, links, roles and time columns."""
+
+from sqlfe.warehouse.connecting import connect
+from sqlfe.warehouse.notes import Note
+from sqlfe.warehouse.statistics import ColumnProfile
+from sqlfe.warehouse.warehouse import Warehouse
+
+__all__ = ["ColumnProfile", "Note", "Warehouse", "connect"]

@@ -1,0 +1,82 @@
+"""An opened source: its tables and how to reach them, before anything is inferred."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from sqlfe import limits
+from sqlfe.compiler.syntax import Sql
+from sqlfe.engines.base import Engine
+from sqlfe.errors import SchemaError, suggest
+from sqlfe.schema import Relationship, Storage
+from sqlfe.warehouse.notes import Note
+
+
+@dataclass
+class Catalog:
+    """All that an engine's opener has to supply. `keys` and `links` are the database's own constraints."""
+
+    engine: Engine
+    close: Callable[[], None] = lambda: None
+    sources: dict[str, exp.Table] = field(default_factory=dict)
+    columns: dict[str, dict[str, Storage]] = field(default_factory=dict)
+    readers: dict[str, Sql] = field(default_factory=dict)
+    queries: dict[str, Sql] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
+    keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    links: list[Relationship] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+
+    def add(self, name: str, source: exp.Table) -> None:
+        columns = self.engine.describe(source)
+        limits.check(limits.COLUMNS, len(columns), f"Table {name!r}")
+        self.sources[name], self.columns[name] = source, columns
+
+    def table_name(self, name: str) -> str:
+        """The table that a user means by `name`."""
+        if found := match(name, self.sources):
+            return found
+        if found := match(name, self.aliases):
+            return self.aliases[found]
+        for note in self.notes:
+            if note.topic == "skipped" and note.table == name:
+                raise SchemaError(f"Table {name!r} was skipped. {note.text}")
+        raise SchemaError(f"There is no table {name!r}. {suggest(name, self.sources)}")
+
+    def column_name(self, table: str, name: str) -> str:
+        """The column of `table` that a user means by `name`."""
+        columns = self.columns[self.table_name(table)]
+        if found := match(name, columns):
+            return found
+        raise SchemaError(f"Table {table!r} has no column {name!r}. {suggest(name, columns)}")
+
+    def locate(self, path: str) -> tuple[str, str]:
+        """The table and column in "table.column", either of which may hold dots itself."""
+        dots = [at for at, letter in enumerate(path) if letter == "."] if isinstance(path, str) else []
+        if not dots:
+            raise SchemaError(f"Write {path!r} as 'table.column'.")
+        splits = [(path[:at], path[at + 1 :]) for at in dots]
+        known = [split for split in splits if match(split[0], self.sources) or match(split[0], self.aliases)]
+        whole = [split for split in known if match(split[1], self.columns[self.table_name(split[0])])]
+        table, column = (whole or known or splits)[0]
+        return self.table_name(table), self.column_name(table, column)
+
+
+def match(name: object, known: Collection[str]) -> str | None:
+    """`name` if it is known, or else the only known name that differs from it by case alone."""
+    if not isinstance(name, str):
+        return None
+    if name in known:
+        return name
+    alike = [candidate for candidate in known if candidate.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def chosen(available: Collection[str], wanted: Sequence[str] | None) -> list[str]:
+    """The `wanted` tables under their own names, or all of them."""
+    for name in wanted or ():
+        if not match(name, available):
+            raise SchemaError(f"There is no table {name!r}. {suggest(name, available)}")
+    kept = {match(name, available) for name in wanted or ()}
+    return [name for name in available if wanted is None or name in kept]

@@ -1,0 +1,58 @@
+"""Refusing links that would repeat rows or match the wrong ones."""
+
+from sqlfe.compiler.syntax import column, fill
+from sqlfe.errors import SchemaError
+from sqlfe.schema import Relationship, Storage
+from sqlfe.warehouse.statistics import Statistics
+
+
+def family(storage: Storage) -> str:
+    """Columns of one family can be compared with each other."""
+    if storage.is_time:
+        return "time"
+    if storage in (Storage.INTEGER, Storage.DECIMAL, Storage.FLOAT):
+        return "number"
+    return "text" if storage is Storage.LABEL else storage.value
+
+
+def check_unique(statistics: Statistics, table: str, key: tuple[str, ...], remedy: str) -> None:
+    if example := statistics.repeated(table, key):
+        shown = ", ".join(f"{name} = {value}" for name, value in zip(key, example, strict=True))
+        raise SchemaError(f"The key of {table!r} is repeated: several rows have {shown}. {remedy}")
+
+
+def check_key_types(statistics: Statistics, link: Relationship) -> None:
+    if problem := key_type_problem(statistics, link):
+        raise SchemaError(f"{problem} Give both the same type, in a view or with Warehouse.with_table.")
+
+
+def key_type_problem(statistics: Statistics, link: Relationship) -> str | None:
+    """Why joining on `link` could match keys that differ, if it could."""
+    columns = statistics.catalog.columns
+    for parent_name, child_name in zip(link.parent_key, link.child_key, strict=True):
+        sides = [(link.parent, parent_name), (link.child, child_name)]
+        first, second = kinds = [columns[table][name] for table, name in sides]
+        if first is second is not Storage.OTHER:
+            continue
+        if not all(statistics.filled(table, [name])[name] for table, name in sides):
+            continue  # a column without values has no type to speak of, and matches nothing
+        pair = f"{link.parent}.{parent_name} ({first.value}) and {link.child}.{child_name} ({second.value})"
+        if family(first) != family(second) or Storage.OTHER in kinds:
+            return f"The keys {pair} cannot be compared without loss."
+        if Storage.FLOAT in kinds and _rounds(
+            statistics, *(sides if first is Storage.FLOAT else sides[::-1])
+        ):
+            return f"The keys {pair} are too large for floating point to tell apart."
+    return None
+
+
+def _rounds(statistics: Statistics, floating: tuple[str, str], exact: tuple[str, str]) -> bool:
+    bits = (
+        statistics.catalog.engine.fetch(statistics.head(floating[0], [floating[1]], 0))
+        .schema[0]
+        .type.bit_width
+    )
+    size = fill("max(abs(CAST($x AS DOUBLE)))", x=column(exact[1]))
+    return statistics.aggregate(statistics.catalog.sources[exact[0]], [size])[0] >= 2 ** (
+        53 if bits == 64 else 24
+    )

@@ -1,0 +1,100 @@
+"""What the user states about a warehouse, checked against its names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlfe.errors import SchemaError, suggest
+from sqlfe.schema import Relationship, Role
+from sqlfe.warehouse.catalog import Catalog
+
+Links = Iterable[Relationship | Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """Links and time columns are inferred only for the tables in `open_links` and `open_times`."""
+
+    links: Sequence[Relationship] = ()
+    times: Mapping[str, str] = field(default_factory=dict)
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    roles: Mapping[tuple[str, str], Role] = field(default_factory=dict)
+    known_at: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    open_links: frozenset[str] = frozenset()
+    open_times: frozenset[str] = frozenset()
+
+
+def declare(
+    catalog: Catalog,
+    *,
+    relationships: Links | None,
+    time_columns: Mapping[str, str] | None,
+    keys: Mapping[str, str | Sequence[str]] | None,
+    roles: Mapping[str, str] | None,
+    known_at: Mapping[str, str] | None,
+) -> Declarations:
+    late = {catalog.locate(path): time for path, time in _items("known_at", known_at)}
+    return Declarations(
+        links=resolve_links(catalog, () if relationships is None else relationships),
+        times={
+            catalog.table_name(table): catalog.column_name(table, name)
+            for table, name in _items("time_columns", time_columns)
+        },
+        keys={
+            catalog.table_name(table): resolve_key(catalog, table, key) for table, key in _items("keys", keys)
+        },
+        roles={catalog.locate(path): _role(path, role) for path, role in _items("roles", roles)},
+        known_at={(table, name): catalog.column_name(table, time) for (table, name), time in late.items()},
+        open_links=frozenset(catalog.sources if relationships is None else ()),
+        open_times=frozenset(catalog.sources if time_columns is None else ()),
+    )
+
+
+def resolve_links(catalog: Catalog, links: Links) -> list[Relationship]:
+    if isinstance(links, str | Mapping) or not isinstance(links, Iterable):
+        raise SchemaError(f"relationships must be a list of links, not {links!r}.")
+    return list(dict.fromkeys(_link(catalog, link) for link in links))
+
+
+def resolve_key(catalog: Catalog, table: str, key: str | Sequence[str]) -> tuple[str, ...]:
+    names = key if isinstance(key, Iterable) and not isinstance(key, str) else [key]
+    columns = tuple(catalog.column_name(table, name) for name in names)
+    if not columns or len(set(columns)) < len(columns):
+        raise SchemaError(f"A key of {table!r} must name one or more different columns, not {key!r}.")
+    return columns
+
+
+def _link(catalog: Catalog, given: Any) -> Relationship:
+    try:
+        link = given if isinstance(given, Relationship) else Relationship(**given)
+    except TypeError as error:
+        raise SchemaError(
+            f"A relationship needs parent, child, parent_key and child_key. Got {given!r}."
+        ) from error
+    parent, child = catalog.table_name(link.parent), catalog.table_name(link.child)
+    parent_key, child_key = (
+        resolve_key(catalog, parent, link.parent_key),
+        resolve_key(catalog, child, link.child_key),
+    )
+    if len(parent_key) != len(child_key):
+        raise SchemaError(
+            f"The link from {child!r} to {parent!r} pairs {list(child_key)} with {list(parent_key)}. "
+            "Give both keys the same number of columns."
+        )
+    if (parent, parent_key) == (child, child_key):
+        raise SchemaError(f"The link from {child!r} to itself joins each row to itself. Check its child_key.")
+    return Relationship(parent, child, parent_key, child_key)
+
+
+def _role(path: str, role: str) -> Role:
+    try:
+        return Role(role)
+    except ValueError as error:
+        known = [role.value for role in Role]
+        raise SchemaError(f"{role!r}, given for {path!r}, is not a role. {suggest(role, known)}") from error
+
+
+def _items(argument: str, given: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
+    if given is not None and not isinstance(given, Mapping):
+        raise SchemaError(f"{argument} must be a dict, not {given!r}.")
+    return (given or {}).items()

@@ -1,0 +1,69 @@
+"""What the name of a table or column hints at."""
+
+import re
+from functools import lru_cache
+
+_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
+_IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "staff": "staff"}
+_PLURALS = (
+    (r"(?<=..)ies$", "y"),
+    (r"(ss|x|ch|sh|tus|bus|pus)es$", r"\1"),
+    (r"(?<=.[^su])s$", ""),
+    (r"ie$", "y"),
+)
+
+KEY_WORDS = frozenset({"id", "key", "uuid", "guid", "pk", "fk", "sk", "uid", "identifier"})
+CODE_WORDS = frozenset(
+    "code cd ref zip zipcode postcode postalcode upc ean sku isbn gtin barcode fips ssn phone mcc naics iban".split()
+)
+SERIAL_WORDS = frozenset({"no", "nr", "nbr", "num", "number"})
+# Ordinary words that merely end like a key, as "custkey" and "userid" do.
+_NOT_KEYS = re.compile(
+    r"(pa|la|sa|ma|val|sol|liqu|flu|lip|rap|hum|hybr|gr|vo|ac|morb|o|cov|madr|dav|orch|pyram|viv|tim|rig|stup|splend)id$"
+    r"|^(a|b|d|k|l|m|r|squ|sk|am|ar|av|over?b|forb|outb)id$|^(tur|mon|hoc|joc|don|whis)key$|^(en|de|uni)code$"
+)
+
+
+@lru_cache(maxsize=65_536)
+def words(name: str) -> tuple[str, ...]:
+    """The lower-case, singular words of a name, with a key's ending split off.
+
+    >>> words("ShipToAddresses"), words("o_custkey"), words("amount_paid")
+    (('ship', 'to', 'address'), ('o', 'cust', 'key'), ('amount', 'paid'))
+    """
+    found = [_singular(word.lower()) for word in _WORD.findall(name)]
+    if found and found[-1] not in KEY_WORDS | CODE_WORDS and not _NOT_KEYS.search(found[-1]):
+        glued = re.fullmatch(r"(.+?)(id|key|code)", found[-1])
+        found[-1:] = [_singular(glued[1]), glued[2]] if glued else found[-1:]
+    return tuple(found)
+
+
+def _singular(word: str) -> str:
+    for ending, replacement in _PLURALS:
+        if re.search(ending, word):
+            return re.sub(ending, replacement, word)
+    return _IRREGULAR.get(word, word)
+
+
+def _plain(name: str) -> list[str]:
+    return [word for word in words(name) if not word.isdigit()]
+
+
+def is_key_like(name: str) -> bool:
+    """Such as `id`, `customer_id`, `id_client`, `SK_ID_CURR` and `o_custkey`, but not `key_count`."""
+    parts = _plain(name)
+    if (
+        not parts
+        or parts[0] in {"n", "num", "count", "has", "ha", "is"}
+        or name.lower().endswith(("ids", "keys"))
+    ):
+        return False
+    return parts[-1] in KEY_WORDS or (parts[0] in {"id", "fk", "pk", "sk"} and parts[-1] != "count")
+
+
+def is_code_like(name: str) -> bool:
+    """Such as `zip`, `coupon_upc` and `account_no`: numbers that stand for something and measure nothing."""
+    parts = _plain(name)
+    if not parts or parts[0] in {"n", "num", "number", "count", "line"} or name.lower().endswith("s"):
+        return False
+    return parts[-1] in CODE_WORDS or (len(parts) > 1 and parts[-1] in {"no", "nr", "nbr"})

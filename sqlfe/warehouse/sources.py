@@ -1,0 +1,101 @@
+"""Opening whatever the user points at, on DuckDB."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from sqlglot import exp
+
+from sqlfe import limits
+from sqlfe.compiler.syntax import table
+from sqlfe.engines.duckdb import DuckDBEngine
+from sqlfe.errors import EngineError, SourceError, suggest
+from sqlfe.warehouse import databases, files, frames
+from sqlfe.warehouse.catalog import Catalog, chosen
+from sqlfe.warehouse.parquet import parquet_reader
+
+
+def open_source(source: Any, wanted: Sequence[str] | None, settings: Mapping[str, Any]) -> Catalog:
+    if isinstance(source, duckdb.DuckDBPyConnection):
+        if given := [name for name, value in settings.items() if value is not None]:
+            raise SourceError(f"Your connection's settings are left alone. Set {given[0]} on it yourself.")
+        engine = DuckDBEngine(source)
+        catalog = Catalog(engine)
+        databases.add_database(catalog, engine, wanted)
+        return catalog
+    try:
+        engine = DuckDBEngine.in_memory(**settings)
+    except OSError as error:
+        raise SourceError(
+            f"Cannot use {settings['temp_directory']} as temp_directory: {error.strerror}."
+        ) from error
+    catalog = Catalog(engine, close=engine.connection.close)
+    try:
+        _add_source(catalog, engine, source, wanted)
+    except BaseException as error:
+        catalog.close()
+        if isinstance(error, OSError):
+            raise SourceError(
+                f"Cannot read {error.filename or source}: {error.strerror or error}."
+            ) from error
+        raise
+    return catalog
+
+
+def _add_source(catalog: Catalog, engine: DuckDBEngine, source: Any, wanted: Sequence[str] | None) -> None:
+    if isinstance(source, str | os.PathLike) and databases.is_database(Path(source).expanduser()):
+        databases.attach(engine, Path(source).expanduser())
+        databases.add_database(catalog, engine, wanted)
+        return
+    listed = _listed(source)
+    for name, _ in listed:
+        if not isinstance(name, str) or not name or "\0" in name:
+            raise SourceError(f"A table's name must be text, not {name!r}.")
+    names = chosen([name for name, _ in listed], wanted)
+    limits.check(limits.TABLES, len(names), "The source")
+    frames.refuse_clashes(names, "The source has tables")
+    for name, place in listed:
+        if name not in names:
+            continue
+        try:
+            _add_table(catalog, engine, name, place)
+        except EngineError as error:
+            raise SourceError(f"Cannot read table {name!r}. {error}") from error
+
+
+def _listed(source: Any) -> Sequence[tuple[str, Any]]:
+    """Each table's name, with its location or its rows."""
+    if isinstance(source, Mapping):
+        return list(source.items())
+    if frames.is_frame(source):
+        return [("data", source)]
+    if not isinstance(source, str | os.PathLike):
+        raise SourceError(
+            f"Cannot open a {type(source).__name__}. Give a DuckDB file or connection, a folder, a file, "
+            "or a dict from table names to files or data frames."
+        )
+    location = os.fspath(source)
+    path = Path(location).expanduser()
+    if location and path.is_dir():
+        return files.tables_in(path)
+    if not (location and path.exists()) and not files.is_url(location) and not set(location) & set("*?["):
+        beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        raise SourceError(
+            f"{location!r} does not exist. {suggest(path.name, beside) if beside else ''}".strip()
+        )
+    return [(files.table_name(location), location)]
+
+
+def _add_table(catalog: Catalog, engine: DuckDBEngine, name: str, place: Any) -> None:
+    if frames.is_frame(place):
+        engine.connection.register(name, frames.to_arrow(name, place))
+    elif isinstance(place, str | os.PathLike):
+        catalog.readers[name] = parquet_reader(files.find(os.fspath(place)))
+        engine.run(exp.Create(this=table(name), kind="VIEW", expression=catalog.readers[name]))
+    else:
+        raise SourceError(
+            f"Table {name!r} is a {type(place).__name__}. Give a path, or an Arrow, pandas or Polars table."
+        )
+    catalog.add(name, table(name))
