@@ -2,13 +2,14 @@
 
 from sqlfe.errors import FormulaError, suggest
 from sqlfe.formula.operator import Operator
-from sqlfe.formula.operators import aggregates, conditions, ratios, time
+from sqlfe.formula.operators import aggregates, arithmetic, conditions, ratios, time
 
 FAMILIES = {
     "Aggregates": aggregates.OPERATORS,
     "Tests": conditions.OPERATORS,
     "Time": time.OPERATORS,
     "Shares and ratios": ratios.OPERATORS,
+    "Arithmetic": arithmetic.OPERATORS,
 }
 CATALOGUE = {operator.name: operator for family in FAMILIES.values() for operator in family}
 
