@@ -12,6 +12,8 @@ from sqlfe.scoring.intervals import best_intervals
 from sqlfe.scoring.target import Target, code_lengths
 
 _ROUGH_PARTS = 8
+# Grouping a bin takes about this many times longer than placing one in an interval.
+_GROUPING_WORK = 6
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Effort:
     fresh_bins: int  # Granularities with up to this many bins are searched from nothing.
     seed_groups: int  # Merging starts from this many groups.
     slot_growth: float  # A granularity of a categorical variable needs this many times the last one's slots.
+    shakes: int = 0  # Random restarts of a grouping.
 
 
 class Solution(NamedTuple):
@@ -47,6 +50,7 @@ class NumberAxis:
         self._edges, self._levels, self.codes, self.labels = self._column.bins(self._depth, effort.bins)
         self.bins = len(self._edges) - 1
         self.bin_of = np.arange(self.bins, dtype=np.int32)
+        self.cells_per_class = self.bins
 
     def solve(self, class_of: np.ndarray, classes: int) -> Solution:
         """The best intervals when label l counts as class `class_of[l]`."""
@@ -72,7 +76,7 @@ class NumberAxis:
         starts = solution.part_of.searchsorted(self.bin_of[1 : solution.part_of[-1] + 1])
         return {
             "counts": np.diff(solution.running[[0, *starts.tolist(), self.bins]], axis=0).astype(np.int64),
-            "cuts": tuple(map(self._column.cut_at, self._edges[starts].tolist())),
+            "cuts": self._column.cuts_at(self._edges[starts]),
         }
 
 
@@ -93,6 +97,7 @@ class CategoryAxis:
         self.bin_of = np.full(len(counts), self.bins - 1, np.int32)
         self.bin_of[self._values[: self.bins - 1]] = np.arange(self.bins - 1)
         finest = finest_granularity(target.rows)
+        self.cells_per_class = self.bins * _GROUPING_WORK
         self._slot_counts = np.array(list(self._options), np.int64)
         self._level_costs = np.array([bounded_code(level, finest) for level in self._options.values()])
 
@@ -122,6 +127,7 @@ class CategoryAxis:
             self._target.log_factorial,
             code_lengths(self.bins.bit_length()),
             self._effort.seed_groups,
+            self._effort.shakes,
         )
         slots = int(self._slot_counts[option])
         return Solution(cost, part_of, running, self._options[slots], slots, garbage_group)

@@ -1,7 +1,5 @@
 """From a column to a small table of counts: sorting, candidate cuts and tabulation."""
 
-import math
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +10,7 @@ from sqlfe.scoring.jit import kernel, read_only
 
 _MAGNITUDE = (1 << 63) - 1
 _INFINITY = 0x7FF << 52
+_NAN = 0xFFF << 51
 
 
 def candidate_cuts(values: Sequence[float], counts: Sequence[int], granularity: int) -> list[float]:
@@ -102,26 +101,33 @@ class SortedColumn:
         edges = ends[edges]
         return edges, levels, *_unpack(self.keys, self.label_bits, edges)
 
-    def cut_at(self, position: int) -> float:
-        """The cut that has the first `position` sorted rows at or below it."""
-        below, above = (int(key) >> self.label_bits for key in self.keys[position - 1 : position + 1])
-        if below == 0:
-            return math.nan
-        below, above = ((step - 1 + self.origin) << self.dropped for step in (below, above))
-        cut = cut_between(_number(below), _number(above))
-        # The true values lie within half a step of the rounded ones.
-        half = (1 << self.dropped) >> 1
-        return min(max(cut, _number(below + max(half - 1, 0))), _number(above - half - 1))
+    def cuts_at(self, positions: np.ndarray) -> tuple[float, ...]:
+        """For each position, the cut that has that many sorted rows at or below it."""
+        gaps = _gaps(self.keys, positions, self.label_bits, self.origin, self.dropped).view(np.float64)
+        return tuple(min(max(cut_between(a, b), least), most) for a, b, least, most in gaps.tolist())
 
 
-def _number(ordinal: int) -> float:
-    """The double that lies `ordinal` doubles above zero."""
-    return math.copysign(struct.unpack("d", struct.pack("q", min(abs(ordinal), _INFINITY)))[0], ordinal)
+@kernel
+def _gaps(keys: np.ndarray, positions: np.ndarray, label_bits: int, origin: int, dropped: int) -> np.ndarray:
+    """At each position, as bit patterns: the rounded values on either side, and the limits of a safe cut."""
+    gaps = np.empty((len(positions), 4), np.int64)
+    half = (1 << dropped) >> 1  # The true values lie within this of the rounded ones.
+    for i in range(len(positions)):
+        below, above = keys[positions[i] - 1] >> label_bits, keys[positions[i]] >> label_bits
+        gaps[i, 0], gaps[i, 1] = (below - 1 + origin) << dropped, (above - 1 + origin) << dropped
+        gaps[i, 2], gaps[i, 3] = gaps[i, 0] + half - (half > 0), gaps[i, 1] - half - 1
+        for k in range(4):
+            pattern = ~_MAGNITUDE | -gaps[i, k] if gaps[i, k] < 0 else gaps[i, k]
+            gaps[i, k] = pattern if below else _NAN
+    return gaps
 
 
 @kernel
 def _pack(bits: np.ndarray, labels: np.ndarray, label_bits: int) -> tuple[np.ndarray, int, int, int]:
-    """Keys for the doubles whose bit patterns are `bits`: those of missing values first, with value 0."""
+    """Keys for the doubles whose bit patterns are `bits`: those of missing values first, with value 0.
+
+    A double's ordinal is how many doubles it lies above zero. Its value is that, rounded, less the least's.
+    """
     rows = len(bits)
     low, high = _INFINITY, -_INFINITY
     for row in range(rows):

@@ -8,7 +8,7 @@ from itertools import accumulate
 LN2 = math.log(2)
 
 _SUMMED_TERMS = 2000
-_DECIMALS = Context(prec=40, rounding=ROUND_DOWN)
+_DECIMALS = Context(prec=40)
 
 
 def star_length(n: int) -> float:
@@ -66,11 +66,11 @@ def cut_between(a: float, b: float) -> float:
         return math.nextafter(b, a)
     middle, slack = a / 2 + b / 2, b / 20 - a / 20
     if slack > 0:
-        # Fifteen digits hide binary noise, which would turn 0.15 into 0.149.
-        digits = Decimal(f"{middle:.15g}")
         place = math.floor(math.log10(slack))
+        # Rounding far below the slack first hides binary noise, which would turn 0.15 into 0.149.
+        digits = _DECIMALS.quantize(Decimal(middle), Decimal((0, (1,), place - 3)))
         for last_place in (place + 1, place):
-            cut = float(_DECIMALS.quantize(digits, Decimal((0, (1,), last_place))))
+            cut = float(digits.quantize(Decimal((0, (1,), last_place)), ROUND_DOWN, _DECIMALS))
             if abs(cut - middle) <= slack and a <= cut < b:
                 return cut + 0.0
     return middle if a <= middle < b else a

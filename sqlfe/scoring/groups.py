@@ -16,6 +16,9 @@ _GARBAGE_SLOTS = 7
 # Slots are moved one by one only in partitions within this many groups of the best that merging met.
 _NEAR = 2
 _MAX_SWEEPS = 12
+# Restarts are halved for a table of this many cells, and skipped at a granularity this far behind the best.
+_SHAKEN_CELLS = 1000
+_HOPELESS_NATS = 8
 
 
 @subroutine
@@ -84,6 +87,8 @@ def _seed_groups(slots: np.ndarray, running: np.ndarray, limit: int, group_of: n
                     strongest = excess / math.sqrt(share)
                     grade = math.sqrt(excess / (1 - share)) * (grades - 0.01) if excess > 0 else 0.0
                     group_of[slot] = j * grades + int(grade)
+    if len(slots) > limit:
+        group_of[0] = limit  # The commonest value starts alone, so that there are always two groups.
 
 
 @subroutine
@@ -163,6 +168,14 @@ def _gather(
 
 
 @subroutine
+def _largest(sizes: np.ndarray) -> int:
+    largest = 0
+    for group in range(len(sizes)):
+        largest = group if sizes[group] > sizes[largest] else largest
+    return largest
+
+
+@subroutine
 def _merge_closest(
     group_of: np.ndarray,
     groups: np.ndarray,
@@ -209,64 +222,69 @@ def best_groups(
     log_factorial: np.ndarray,
     codes: np.ndarray,
     effort: int,
+    shakes: int,
 ) -> tuple[float, int, int, np.ndarray]:
     """The cheapest grouping found with at least two groups.
 
     The bins of `running` are values, commonest first. Option n costs `level_costs[n]` and has
     `slot_counts[n]` slots, the last of which pools all remaining bins. Merging starts from about `effort`
-    groups. Returns the cost, the option, the garbage group (or -1) and each bin's group.
+    groups, and up to `shakes` restarts follow. Returns the cost, the option, the garbage group (or -1) and
+    each bin's group.
     """
     bins, classes = len(running) - 1, running.shape[1]
-    limit = effort if effort > classes else classes
+    limit = (effort if effort > classes else classes) + 1
     table = np.empty((bins, classes), np.int64)
     groups = np.empty((limit, classes), np.int64)
-    assignments = np.empty((2, bins), np.int64)
+    assignments = np.empty((3, bins), np.int64)
+    start, leader, state = assignments[1], assignments[2], 0
     sizes, renamed = np.empty(limit, np.int64), np.empty(limit, np.int64)
     own, rises = np.empty(limit, np.float64), np.empty((limit, limit), np.float64)
     part_of = np.empty(bins, np.int32)
     best_cost, best_option, best_garbage = np.inf, 0, -1
     for option in range(len(slot_counts)):
         size = slot_counts[option]
-        slots, group_of, start = table[:size], assignments[0][:size], assignments[1][:size]
+        slots, group_of = table[:size], assignments[0][:size]
         for slot in range(size):
             end = slot + 1 if slot < size - 1 else bins
             for j in range(classes):
                 slots[slot, j] = running[end, j] - running[slot, j]
-        _seed_groups(slots, running, limit, start)
-        # Round 0 only merges, to learn about how many groups pay. Rounds 1 and 2 also move slots,
-        # under the plain prior and under the one with a garbage group.
-        likely, likely_cost = 2, np.inf
-        for attempt in range(3 if size >= _GARBAGE_SLOTS else 2):
+        _seed_groups(slots, running, limit - 1, start)
+        # Round 0 only merges, to learn about how many groups pay. The others also move slots, under the plain
+        # prior and the garbage one in turn. From round 3, they start from this option's best, shaken.
+        likely, option_cost = 2, np.inf
+        for attempt in range(3 + shakes * _SHAKEN_CELLS // (_SHAKEN_CELLS + size * classes)):
+            if attempt > 2 and (size <= 3 or option_cost > best_cost + _HOPELESS_NATS):
+                break
             for slot in range(size):
-                group_of[slot] = start[slot]
+                state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+                group_of[slot] = start[slot] if attempt <= 2 else leader[slot]
+                if attempt > 2 and (state >> 8) % size < 2 + size // 8:
+                    group_of[slot] = (state >> 20) % (likely + _NEAR) % limit
             count = _gather(slots, group_of, renamed, groups, sizes, own, log_factorial)
             stale = count > 0
-            while count >= 2 + (attempt == 2) and (attempt == 0 or count >= likely - _NEAR):
+            while count >= 2 and (attempt == 0 or count >= likely - (_NEAR if attempt <= 2 else 1)):
                 if attempt == 1 and count == likely + _NEAR:
                     for slot in range(size):
                         start[slot] = group_of[slot]
-                for moved in range(2 if attempt and count <= likely + _NEAR else 1):
-                    largest, cost = 0, level_costs[option]
-                    if moved:
-                        stale = True
-                    for group in range(count):
-                        largest = group if sizes[group] > sizes[largest] else largest
-                    if moved:
-                        unlisted = largest if attempt == 2 else -1
-                        _move_slots(
-                            slots, group_of, groups[:count], sizes, own, unlisted, log_factorial, codes
-                        )
-                    for group in range(count):
-                        cost += own[group]
-                        largest = group if sizes[group] > sizes[largest] else largest
-                    for form in range(2 if size >= _GARBAGE_SLOTS and count >= 3 else 1):
-                        total = cost + _prior(size, count, form * sizes[largest], log_factorial, codes)
-                        if attempt == 0 and total < likely_cost:
-                            likely, likely_cost = count, total
-                        if total < best_cost - TOLERANCE:
-                            best_cost, best_option, best_garbage = total, option, largest if form else -1
-                            for b in range(bins):
-                                part_of[b] = group_of[b if b < size else size - 1]
+                with_garbage = size >= _GARBAGE_SLOTS and count >= 3
+                if attempt and count <= likely + _NEAR:
+                    unlisted = _largest(sizes[:count]) if with_garbage and attempt % 2 == 0 else -1
+                    _move_slots(slots, group_of, groups[:count], sizes, own, unlisted, log_factorial, codes)
+                    stale = True
+                largest, cost = _largest(sizes[:count]), level_costs[option]
+                for group in range(count):
+                    cost += own[group]
+                for form in range(1 + with_garbage):
+                    total = cost + _prior(size, count, form * sizes[largest], log_factorial, codes)
+                    if total < option_cost - TOLERANCE:
+                        option_cost = total
+                        likely = count if attempt != 1 else likely
+                        for slot in range(size):
+                            leader[slot] = group_of[slot]
+                    if total < best_cost - TOLERANCE:
+                        best_cost, best_option, best_garbage = total, option, largest if form else -1
+                        for b in range(bins):
+                            part_of[b] = group_of[b if b < size else size - 1]
                 _merge_closest(group_of, groups[:count], sizes, own, rises, stale, log_factorial)
                 count, stale = count - 1, False
     return best_cost, best_option, best_garbage, part_of

@@ -10,11 +10,12 @@ import numpy as np
 
 from sqlfe.scoring.jit import kernel, subroutine
 
-# The exact search runs on this many bins; greedy merging gets it there from more.
+# The exact search runs on what greedy merging leaves: at least this many bins, or four for each interval.
 _EXACT_BINS = 24
 # Where bins are too many to merge, a cut is a candidate if parting the few bins around it saves this much.
 _CONTRAST_BINS = 4
-_CONTRAST_NATS = 3.0
+_CONTRAST_NATS = 3.5
+_PROBES = 20
 TOLERANCE = 1e-7
 
 
@@ -22,6 +23,11 @@ TOLERANCE = 1e-7
 def span_cost(running: np.ndarray, start: int, end: int, shift: int, log_factorial: np.ndarray) -> float:
     """The cost of bins start..end-1 as one part."""
     rows, cost = shift, -log_factorial[np.uint64(shift)]
+    if running.shape[1] == 2:  # The commonest case is twice as fast without the loop.
+        first = running[np.uint64(end), 0] - running[np.uint64(start), 0]
+        second = running[np.uint64(end), 1] - running[np.uint64(start), 1]
+        cost -= log_factorial[np.uint64(first)] + log_factorial[np.uint64(second)]
+        return cost + log_factorial[np.uint64(rows + first + second)]
     for j in range(running.shape[1]):
         count = running[np.uint64(end), j] - running[np.uint64(start), j]
         rows += count
@@ -40,8 +46,9 @@ def _merge_greedily(
     prior: np.ndarray,
     links: np.ndarray,
     costs: np.ndarray,
+    room: int,
 ) -> int:
-    """Remove the least useful bound again and again; keep the best partition met, or the last few bins."""
+    """Remove the least useful bound again and again. Keep the best partition met, and spares up to `room`."""
     before, after, removed_at, winner = links[0], links[1], links[2], links[3]
     own, rise = costs[0], costs[1]
     total = 0.0
@@ -59,11 +66,11 @@ def _merge_greedily(
         left, right = winner[2 * node], winner[2 * node + 1]
         winner[node] = left if rise[left] <= rise[right] else right
         node -= 1
-    remaining, best_parts, best_cost = parts, _EXACT_BINS, np.inf
+    remaining, best_parts, best_cost = parts, parts, np.inf
     while True:
         if remaining <= len(prior) and total + prior[remaining - 1] < best_cost:
             best_parts, best_cost = remaining, total + prior[remaining - 1]
-        if remaining <= _EXACT_BINS:
+        if 4 * remaining <= _EXACT_BINS or remaining <= _EXACT_BINS == room:
             break
         gone = winner[1]
         start, end = before[gone], after[gone]
@@ -84,6 +91,8 @@ def _merge_greedily(
                 left, right = winner[np.uint64(2 * node)], winner[np.uint64(2 * node + 1)]
                 winner[np.uint64(node)] = left if rise[np.uint64(left)] <= rise[np.uint64(right)] else right
                 node >>= 1
+    if best_parts < room:
+        best_parts = 4 * best_parts if 4 * best_parts < room else room
     kept = 0
     for i in range(parts):
         if removed_at[i] <= best_parts:
@@ -152,8 +161,10 @@ def _polish(
             current += span_cost(running, edges[bounds[first + width - 1]], edges[end], shift, log_factorial)
             if new_parts > len(prior):
                 continue
-            # A long range is probed at even steps, then more finely around the best probe.
+            # A long range is probed at even steps, then more finely around the best probe or present cut.
             low, high, best_cut, best_cost = start, end, start, np.inf
+            if width == 2:
+                best_cut, best_cost = bounds[first + 1], current
             while high - low > 1:
                 step = (high - low + probes - 1) // probes
                 cut = low + step
@@ -198,9 +209,9 @@ def best_intervals(
     """
     bins, depth = len(levels) - 1, len(level_costs) - 1
     # Each granularity's edges are filtered from the next finer one's, and stacked in one array.
-    stack = np.empty(depth * (bins + 1) + 1, np.int64)
+    stack = np.empty(depth * (bins + 1) + 1, np.int32)
     offsets = np.empty(depth + 2, np.int64)
-    promising = np.empty(bins + 1, np.int64)
+    promising = np.empty(bins + 1, np.int32)
     for b in range(bins + 1):
         stack[b], promising[b] = b, levels[b] == 0
     offsets[depth], offsets[depth + 1], top = bins + 1, 0, bins + 1
@@ -214,8 +225,9 @@ def best_intervals(
     bounds = np.empty(bins + 2, np.int64)
     links = np.empty((4, 2 * bins + 2), np.int64)
     costs = np.empty((3, bins + 1), np.float64)
-    cheapest = np.empty((_EXACT_BINS + 1, _EXACT_BINS + 1), np.float64)
-    previous = np.empty((_EXACT_BINS + 1, _EXACT_BINS + 1), np.int64)
+    room = effort // 8 if effort // 8 > _EXACT_BINS else _EXACT_BINS
+    cheapest = np.empty((room + 1, room + 1), np.float64)
+    previous = np.empty((room + 1, room + 1), np.int64)
     part_of = np.empty(bins, np.int32)
     best_bounds = np.empty(bins + 1, np.int64)
     best_cost, best_level, best_parts, searched = np.inf, 0, 0, 1
@@ -242,15 +254,18 @@ def best_intervals(
                 parts += 1
                 bounds[parts] = i
         if parts > _EXACT_BINS:
-            parts = _merge_greedily(running, edges, bounds, parts, shift, log_factorial, prior, links, costs)
-        if parts <= _EXACT_BINS:
+            parts = _merge_greedily(
+                running, edges, bounds, parts, shift, log_factorial, prior, links, costs, room
+            )
+        if parts <= room:
             for i in range(parts + 1):
                 promising[edges[bounds[i]]] = 1
             parts = _choose_exactly(
                 running, edges, bounds, parts, shift, log_factorial, prior, cheapest, previous
             )
         if size > _EXACT_BINS:
-            parts = _polish(running, edges, bounds, parts, shift, log_factorial, prior, effort // 4 + 8)
+            probes = _PROBES + afresh * effort // 64
+            parts = _polish(running, edges, bounds, parts, shift, log_factorial, prior, probes)
         cost = prior[parts - 1]
         for i in range(parts):
             promising[edges[bounds[i]]] = 1

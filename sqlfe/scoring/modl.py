@@ -3,7 +3,7 @@
 >>> target = Target.of_classes(np.repeat([0, 1], 50))
 >>> partition = partition_numbers(np.arange(100.0), target, price=1.0)
 >>> partition.cuts, partition.counts.tolist(), round(partition.level, 2)
-((49.5,), [[50, 0], [0, 50]], 0.85)
+((49.5,), [[50, 0], [0, 50]], 0.86)
 """
 
 from dataclasses import replace
@@ -18,7 +18,9 @@ from sqlfe.scoring.target import Target
 
 __all__ = ["Partition", "Target", "partition_categories", "partition_numbers"]
 
-_FULL = Effort(depth=21, bins=1 << 21, slots=1 << 17, fresh_bins=512, seed_groups=100, slot_growth=1.0)
+_FULL = Effort(
+    depth=21, bins=1 << 21, slots=1 << 17, fresh_bins=2048, seed_groups=100, slot_growth=1.0, shakes=40
+)
 _QUICK = Effort(depth=12, bins=128, slots=1 << 15, fresh_bins=32, seed_groups=24, slot_growth=1.5)
 # A grid solves the variable's side dozens of times.
 _FULL_GRID = Effort(depth=14, bins=1024, slots=1 << 14, fresh_bins=64, seed_groups=48, slot_growth=1.2)

@@ -26,7 +26,7 @@ class BinnedNumbers:
 
     def cut_after(self, bins: int) -> float:
         """The right-closed cut that has this many bins at or below it."""
-        return self._neighbours.cut_at(2 * bins - 1)
+        return self._neighbours.cuts_at(np.array([2 * bins - 1]))[0]
 
 
 class BinnedCategories:
@@ -78,8 +78,9 @@ def best_splits(
     shares = np.empty(MAX_BINS, np.float64)
     start = np.int64(0)
     for variable in range(len(bins)):
+        bin_of = bins[variable]
         for n in range(len(rows)):
-            counts[bins[variable, np.uint64(rows[n])], np.uint32(labels[n])] += 1
+            counts[bin_of[np.uint64(rows[n])], np.uint32(labels[n])] += 1
         used = np.int64(0)
         for b in range(MAX_BINS):
             sides[variable, b] = sizes[b] = 0
