@@ -100,6 +100,17 @@ class FeatureSet:
             path, saved.encode(self.context, self.features, self.native, self.findings), overwrite=overwrite
         )
 
+    def report(self, path: PathLike, wh: Warehouse | None = None, *, overwrite: bool = False) -> None:
+        """Write the report, one HTML file that needs no network. `wh` adds what it noted about the data."""
+        from sqlfe.report.page import page
+
+        write_text(path, page(self, wh), overwrite=overwrite)
+
+    def _repr_html_(self) -> str:
+        from sqlfe.report.page import framed, page
+
+        return framed(page(self))
+
     def __len__(self) -> int:
         return len(self.features)
 

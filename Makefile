@@ -1,0 +1,39 @@
+# Each target sets up what it needs in .venv. To add engines: make test EXTRAS=test,postgres,spark,dbt
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= test
+
+BIN := $(VENV)/bin
+comma := ,
+# One stamp for each extra, so that an extra is installed once, and again when pyproject.toml changes.
+stamps = $(addprefix $(VENV)/.with-,$(subst $(comma), ,$(1)))
+
+.PHONY: demo test lint examples
+
+demo: $(VENV)/.installed
+	$(BIN)/sqlfe demo
+
+test: $(call stamps,$(EXTRAS))
+	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile
+
+lint: $(call stamps,lint$(comma)$(EXTRAS))
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the example exports in sql/.
+examples: $(call stamps,test)
+	$(BIN)/python -m tests.cli.examples
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sqlfe needs Python 3.11 or later: set PYTHON.")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@ $(VENV)/.installed

@@ -1,0 +1,26 @@
+"""The command line. Each command is a thin call into the API, which it imports only when it runs."""
+
+import sys
+from collections.abc import Sequence
+
+from sqlfe.cli.app import app
+from sqlfe.cli.interrupts import prompt_interrupts
+from sqlfe.errors import SqlfeError
+from sqlfe.report.text import printable
+
+
+def main() -> None:
+    with prompt_interrupts():
+        sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        app(list(arguments), prog_name="sqlfe")
+    except SqlfeError as error:
+        print("Error:", *map(printable, str(error).split("\n")), file=sys.stderr)
+        return 1
+    except SystemExit as end:
+        return int(end.code or 0)
+    return 0

@@ -1,0 +1,73 @@
+"""What commands hand back: a folder of files, text for people, or JSON for scripts."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from sqlfe.errors import OutputError
+from sqlfe.output import refuse_existing
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
+
+_PIPE_WIDTH = 200
+
+
+@contextmanager
+def staged_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> Iterator[Path]:
+    """A scratch folder to write `names` in. They all move to `folder` if the block ends without an error.
+
+    Whatever would stop that is refused at once, before the work.
+    """
+    finals = [folder / name for name in names]
+    try:
+        for final in finals:
+            if final.is_dir():
+                raise OutputError(f"{final} is a folder. Choose another place for the output.")
+            refuse_existing(final, overwrite=overwrite)
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        with TemporaryDirectory(prefix=".sqlfe-", dir=nearest) as drafts:
+            yield Path(drafts)
+            folder.mkdir(parents=True, exist_ok=True)
+            for final in finals:
+                Path(drafts, final.name).replace(final)
+    except OSError as error:
+        raise OutputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+
+
+def show(lines: "Iterable[RenderableType]") -> None:
+    """Tables are fitted to the terminal. Lines of text are left whole, so that commands can be copied."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = _PIPE_WIDTH
+    for line in lines:
+        console.print(line, soft_wrap=isinstance(line, str | Text))
+
+
+def show_json(result: Any) -> None:
+    import json
+
+    from msgspec import to_builtins
+
+    print(json.dumps(to_builtins(result, enc_hook=str), indent=2))
+
+
+def announce(sentence: str, as_json: bool, **facts: Any) -> None:
+    """Say what was done, or give its `facts` as JSON."""
+    from sqlfe.report.text import printable
+
+    if as_json:
+        show_json(facts)
+    else:
+        print(printable(sentence))

@@ -1,0 +1,72 @@
+"""The options that open a warehouse."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+import sqlfe
+from sqlfe.cli.groups import Repeated, listed, pairs, stated
+
+if TYPE_CHECKING:
+    from sqlfe import Relationship, Warehouse
+
+SOURCE_HELP = "A DuckDB file, a Parquet or CSV file, a folder of them, or a TOML file from `sqlfe inspect`."
+Source = Annotated[str, Argument(metavar="SOURCE", help=SOURCE_HELP)]
+
+
+@dataclass(frozen=True)
+class Connection:
+    link: Annotated[
+        Repeated, Option(metavar="CHILD.KEY=PARENT.KEY", help="Declare a link. Write a composite key as a,b.")
+    ] = None
+    time: Annotated[
+        Repeated, Option(metavar="TABLE.COLUMN", help="Declare when each row of a table became known.")
+    ] = None
+    known_at: Annotated[
+        Repeated, Option(metavar="TABLE.COLUMN=TIME", help="Hide a column until a time column of its table.")
+    ] = None
+    key: Annotated[Repeated, Option(metavar="TABLE.KEY", help="Declare a primary key.")] = None
+    role: Annotated[
+        Repeated,
+        Option(metavar="TABLE.COLUMN=ROLE", help="identifier, number, category, time or unusable."),
+    ] = None
+    tables: Annotated[Repeated, Option(metavar="TABLE,...", help="Open only these tables.")] = None
+    memory_limit: Annotated[str | None, Option(metavar="SIZE", help="DuckDB's memory, such as 2GB.")] = None
+    threads: Annotated[int | None, Option(metavar="N", min=1, help="Cores to use. Default: all.")] = None
+    temp_directory: Annotated[str | None, Option(metavar="DIR", help="Where to spill to disk.")] = None
+
+    def open(self, source: str) -> "Warehouse":
+        return sqlfe.connect(
+            source,
+            **stated(
+                relationships=self.link and [_link(text) for text in self.link],
+                time_columns=self.time
+                and {t: ",".join(c) for t, c in (_columns("--time", x) for x in self.time)},
+                known_at=pairs("--known-at", self.known_at),
+                keys=self.key and dict(_columns("--key", text) for text in self.key),
+                roles=pairs("--role", self.role),
+                tables=listed(self.tables),
+                memory_limit=self.memory_limit,
+                threads=self.threads,
+                temp_directory=self.temp_directory,
+            ),
+        )
+
+
+def _link(text: str) -> "Relationship":
+    if "=" not in text:
+        raise BadParameter(f"write {text!r} like orders.customer_id=customers.id", param_hint="--link")
+    (child, child_key), (parent, parent_key) = (_columns("--link", side) for side in text.split("=", 1))
+    return sqlfe.Relationship(parent, child, parent_key, child_key)
+
+
+def _columns(option: str, text: str) -> tuple[str, list[str]]:
+    """
+    >>> _columns("--key", "sales.lines.order_id,number")
+    ('sales.lines', ['order_id', 'number'])
+    """
+    table, _, columns = text.strip().rpartition(".")
+    if not table or not columns:
+        raise BadParameter(f"write {text!r} as TABLE.COLUMN", param_hint=option)
+    return table, [column.strip() for column in columns.split(",")]
