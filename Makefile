@@ -8,7 +8,7 @@ comma := ,
 # One stamp for each extra, so that an extra is installed once, and again when pyproject.toml changes.
 stamps = $(addprefix $(VENV)/.with-,$(subst $(comma), ,$(1)))
 
-.PHONY: demo test lint examples
+.PHONY: demo test lint linters examples
 
 demo: $(VENV)/.installed
 	$(BIN)/sqlfe demo
@@ -16,7 +16,11 @@ demo: $(VENV)/.installed
 test: $(call stamps,$(EXTRAS))
 	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile
 
-lint: $(call stamps,lint$(comma)$(EXTRAS))
+# The linters have an environment of their own, because mypy and dbt need different versions of pathspec.
+lint:
+	@$(MAKE) --no-print-directory linters VENV=$(VENV)/lint
+
+linters: $(call stamps,lint)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
