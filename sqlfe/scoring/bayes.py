@@ -69,15 +69,15 @@ def fit_bayes(parts: Sequence[np.ndarray], partitions: Sequence[Partition], targ
     >>> model.variables, model.probabilities([partition.parts_of([3.0, 80.0])], 2).round(2).tolist()
     ((0,), [[1.0, 0.0], [0.0, 1.0]])
     """
-    informative = np.flatnonzero([partition.level > 0 for partition in partitions])
+    informative = [k for k, partition in enumerate(partitions) if partition.level > 0]
     weights = np.zeros(len(partitions))
-    if len(informative):
+    if informative:
         weights[informative] = _weights(
             [parts[k] for k in informative], [partitions[k] for k in informative], target
         )
-    selected = np.flatnonzero(weights)
+    selected = np.flatnonzero(weights).tolist()
     classes = _Classes([partitions[k] for k in selected], target)
-    tables = {k: classes.conditionals(partitions[k]) for k in selected.tolist()}
+    tables = {k: classes.conditionals(partitions[k]) for k in selected}
     shapley = {k: weights[k] * _shapley(table, classes.shares) for k, table in tables.items()}
     sizes = {k: (table @ classes.shares) @ np.abs(shapley[k]) @ classes.shares for k, table in tables.items()}
     order = sorted(tables, key=lambda k: -sizes[k])
@@ -129,7 +129,7 @@ class _Classes:
             self.labels = self._ends[1:].searchsorted(target.ends[1:])[target.labels]
             totals = np.diff(self._ends)
         # A class with no row keeps a finite score, which SQL can spell.
-        self.shares = np.maximum(totals, 1e-12) / target.rows
+        self.shares = np.maximum(totals, 1e-200) / target.rows
 
     def conditionals(self, partition: Partition) -> np.ndarray:
         """P(part | class). A class that straddles the variable's target cuts mixes them by their rows."""

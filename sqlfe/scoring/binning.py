@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlfe.scoring.codes import cut_between
-from sqlfe.scoring.jit import kernel, read_only
+from sqlfe.scoring.jit import integer, kernel, read_only
 
 _MAGNITUDE = (1 << 63) - 1
 _INFINITY = 0x7FF << 52
@@ -147,7 +147,7 @@ def _pack(bits: np.ndarray, labels: np.ndarray, label_bits: int) -> tuple[np.nda
         size = bits[row] & _MAGNITUDE
         ordinal = -size if bits[row] < 0 else size
         # Writing to both ends avoids a branch that scattered missing values would make unpredictable.
-        absent = np.int64(size > _INFINITY)
+        absent = integer(size > _INFINITY)
         key = (((ordinal + half >> dropped) - origin + 1) & (absent - 1)) << label_bits | labels[row]
         keys[np.uint64(missing)] = keys[np.uint64(rows - 1 - row + missing)] = key
         missing += absent

@@ -9,7 +9,7 @@ import numpy as np
 
 from sqlfe.scoring.codes import LN2
 from sqlfe.scoring.intervals import TOLERANCE
-from sqlfe.scoring.jit import kernel, subroutine
+from sqlfe.scoring.jit import integer, kernel, subroutine
 
 # A garbage group may be used from this many slots up, and saying whether it is costs one bit above that.
 _GARBAGE_SLOTS = 7
@@ -103,7 +103,7 @@ def _move_slots(
     codes: np.ndarray,
 ) -> None:
     """Move single slots to the group that suits them best. `garbage` is the unlisted group, or -1."""
-    count, add, remove = len(groups), np.int64(1), np.int64(-1)
+    count, add, remove = len(groups), integer(1), integer(-1)
     priced_size, joining, leaving = -1, 0.0, 0.0
     for _ in range(_MAX_SWEEPS):
         gained = 0.0
@@ -163,7 +163,7 @@ def _gather(
         for j in range(slots.shape[1]):
             groups[group, j] += slots[slot, j]
     for group in range(count):
-        own[group] = _joint_cost(groups, group, groups, group, np.int64(0), log_factorial)
+        own[group] = _joint_cost(groups, group, groups, group, integer(0), log_factorial)
     return count
 
 
@@ -189,8 +189,8 @@ def _merge_closest(
 
     `rises[a, b]`, for b < a, is what merging a and b adds to the cost. It is computed first if `stale`.
     """
-    last, add = len(groups) - 1, np.int64(1)
-    kept, gone, least = 0, 1, np.inf
+    last, add = len(groups) - 1, integer(1)
+    kept, gone, least = integer(0), integer(1), np.inf
     for a in range(1, last + 1):
         for b in range(a):
             if stale:

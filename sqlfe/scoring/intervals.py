@@ -8,7 +8,7 @@ At one granularity, `edges` lists the candidate rows of `running`, and `bounds` 
 
 import numpy as np
 
-from sqlfe.scoring.jit import kernel, subroutine
+from sqlfe.scoring.jit import integer, kernel, subroutine
 
 # The exact search runs on what greedy merging leaves: at least this many bins, or four for each interval.
 _EXACT_BINS = 24
@@ -240,7 +240,7 @@ def best_intervals(
         for k in range(len(prior)):
             prior[k] = level_costs[level, 0] + k * level_costs[level, 1] + count_costs[k]
         afresh = size <= effort or searched == 1
-        searched, parts = size, np.int64(-1)
+        searched, parts = size, integer(-1)
         for i in range(size + 1):
             if not afresh and _CONTRAST_BINS <= i <= size - _CONTRAST_BINS:
                 start, cut, end = edges[i - _CONTRAST_BINS], edges[i], edges[i + _CONTRAST_BINS]

@@ -13,6 +13,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # NumPy's error model spares each division a test for zero. Every wrapper left out saves compile time.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+# Inside a kernel, makes a constant a plain integer: passed bare, it would get its own copy of the callee.
+integer = cast(Callable[[Any], int], np.int64)
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls.

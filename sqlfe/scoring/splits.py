@@ -6,7 +6,7 @@ import numpy as np
 
 from sqlfe.scoring.binning import SortedColumn, finest_granularity
 from sqlfe.scoring.intervals import span_cost
-from sqlfe.scoring.jit import kernel, subroutine
+from sqlfe.scoring.jit import integer, kernel, subroutine
 
 MAX_BINS = 256
 MIN_LEAF_ROWS = 8
@@ -76,12 +76,12 @@ def best_splits(
     running = np.zeros((MAX_BINS + 1, classes), np.int32)
     order, sizes = np.empty(MAX_BINS, np.int64), np.empty(MAX_BINS, np.int64)
     shares = np.empty(MAX_BINS, np.float64)
-    start = np.int64(0)
+    start = integer(0)
     for variable in range(len(bins)):
         bin_of = bins[variable]
         for n in range(len(rows)):
             counts[bin_of[np.uint64(rows[n])], np.uint32(labels[n])] += 1
-        used = np.int64(0)
+        used = integer(0)
         for b in range(MAX_BINS):
             sides[variable, b] = sizes[b] = 0
             for j in range(classes):

@@ -115,7 +115,7 @@ def _draw_variables(levels: np.ndarray, random: np.random.Generator) -> list[int
     """About sqrt(K log2 K) variables: mostly among the best, and a few that say nothing on their own."""
     total = len(levels)
     wanted = min(total, int(random.integers(25, 101)), math.isqrt(int(total * math.log2(total + 58))))
-    ranked, informative = np.argsort(-levels, kind="stable"), np.count_nonzero(levels > 0)
+    ranked, informative = np.argsort(-levels, kind="stable"), int(np.count_nonzero(levels > 0))
     strong = min(informative, max(round(wanted * random.uniform(0.8, 1)), wanted - (total - informative)))
     best = ranked[: random.integers(strong, informative + 1)]
     drawn = random.permutation(best)[:strong], random.permutation(ranked[informative:])[: wanted - strong]
