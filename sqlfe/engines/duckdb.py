@@ -83,6 +83,14 @@ class DuckDBEngine(Engine):
         with _explained(text):
             return getattr(self._worker, "cursor", self.connection).sql(text).to_arrow_table()
 
+    def fetch_over(self, name: str, rows: pa.Table, query: Sql) -> pa.Table:
+        """The result of a `query` that reads `rows`, where they lie, as the table `name`."""
+        self.connection.register(name, rows)
+        try:
+            return self.fetch(query)
+        finally:
+            self.connection.unregister(name)
+
     @contextmanager
     def scratch(self) -> Iterator[None]:
         if not self._blocks:
