@@ -7,9 +7,15 @@ if TYPE_CHECKING:
     from sqlfe.errors import *  # noqa: F403
     from sqlfe.features.feature_set import FeatureSet as FeatureSet
     from sqlfe.features.feature_set import load as load
+    from sqlfe.features.predictor import Predictor as Predictor
+    from sqlfe.features.predictor import load_predictor as load_predictor
     from sqlfe.schema import Relationship as Relationship
     from sqlfe.search.aggregates import Aggregates as Aggregates
     from sqlfe.search.discovery import discover as discover
+    from sqlfe.search.interactions.stage import Interactions as Interactions
+    from sqlfe.search.guided import Guided as Guided
+    from sqlfe.search.prediction import fit_predictor as fit_predictor
+    from sqlfe.search.trees import Trees as Trees
     from sqlfe.warehouse import Warehouse as Warehouse
     from sqlfe.warehouse import connect as connect
 
@@ -21,7 +27,12 @@ _EXPORTS = {
     "warehouse": "Warehouse connect",
     "features.feature_set": "FeatureSet load",
     "search.aggregates": "Aggregates",
+    "search.guided": "Guided",
     "search.discovery": "discover",
+    "search.interactions.stage": "Interactions",
+    "search.trees": "Trees",
+    "search.prediction": "fit_predictor",
+    "features.predictor": "Predictor load_predictor",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = list(_HOMES)

@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
+from sqlfe.errors import FormulaError
 from sqlfe.formula.nodes import Node
+from sqlfe.formula.operator import Kind
 
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -17,6 +19,36 @@ class Part(Record, frozen=True):
     target: tuple[float, ...]
 
 
+class Division(Record, frozen=True):
+    """Which values make each part, and its `counts` of training rows by class or interval of the target.
+
+    Cuts are right-closed. Missing numbers are in the first interval, alone if the first cut is None.
+    The one empty group takes every category that is not listed, NULL (None) included.
+    """
+
+    counts: tuple[tuple[int, ...], ...]
+    cuts: tuple[float | None, ...] = ()
+    groups: tuple[tuple[str | None, ...], ...] = ()
+    target_cuts: tuple[float, ...] = ()
+
+
+class Spread(Record, frozen=True):
+    """A number's known values on the training rows."""
+
+    mean: float
+    deviation: float
+    least: float
+    most: float
+
+
+class Term(Record, frozen=True):
+    """A variable's place in a predictor. `scores` is what each part adds to each class's score."""
+
+    weight: float
+    importance: float
+    scores: tuple[tuple[float, ...], ...]
+
+
 class Feature(Record, frozen=True):
     """A named formula. `level` is the share of the target's code length that it saves on its own."""
 
@@ -26,6 +58,20 @@ class Feature(Record, frozen=True):
     level: float = 0.0
     construction_cost: float = 0.0
     parts: tuple[Part, ...] = ()
+    division: Division | None = None
+    spread: Spread | None = None
+    term: Term | None = None
+
+    def __post_init__(self) -> None:
+        sizes = {len(self.parts)}
+        if self.term:
+            sizes |= {len(self.term.scores), len(self.parts) if self.division else -1}
+        if division := self.division:
+            is_number = self.formula.kind is Kind.NUMBER
+            stated = len(division.cuts) + 1 if is_number else len(division.groups) * division.groups.count(())
+            sizes |= {len(division.counts), max(stated, 2), stated}
+        if len(sizes) > 1:
+            raise FormulaError(f"The parts of {self.name!r} do not match their counts or scores.")
 
 
 class Holdout(Record, frozen=True):
@@ -54,6 +100,27 @@ class Pair(Record, frozen=True):
     information: float
 
 
+class Curve(Record, frozen=True):
+    """How well a predictor does on held-out rows. `x` and `y` label the axes."""
+
+    title: str
+    x: str
+    y: str
+    points: tuple[tuple[float, float], ...]
+
+
+class Model(Record, frozen=True):
+    """A predictor, less its variables' terms. A class's score is its `baseline` plus those terms.
+
+    The classes of a numerical target are intervals of it, with these `means`.
+    """
+
+    baseline: tuple[float, ...]
+    smoothing: float
+    means: tuple[float, ...] = ()
+    curves: tuple[Curve, ...] = ()
+
+
 class Findings(Record, frozen=True):
     """`rows` were learned from, out of `labelled_rows`. `notes` are sentences for the user."""
 
@@ -68,3 +135,4 @@ class Findings(Record, frozen=True):
     suspected: tuple[Remark, ...] = ()
     interactions: tuple[Pair, ...] = ()
     notes: tuple[str, ...] = ()
+    model: Model | None = None

@@ -2,7 +2,7 @@
 
 from sqlfe.errors import FormulaError, suggest
 from sqlfe.formula.operator import Operator
-from sqlfe.formula.operators import aggregates, arithmetic, conditions, ratios, time
+from sqlfe.formula.operators import aggregates, arithmetic, conditions, ratios, scores, time
 
 FAMILIES = {
     "Aggregates": aggregates.OPERATORS,
@@ -10,6 +10,7 @@ FAMILIES = {
     "Time": time.OPERATORS,
     "Shares and ratios": ratios.OPERATORS,
     "Arithmetic": arithmetic.OPERATORS,
+    "Trees and predictions": scores.OPERATORS,
 }
 CATALOGUE = {operator.name: operator for family in FAMILIES.values() for operator in family}
 

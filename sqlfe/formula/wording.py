@@ -35,8 +35,15 @@ def description(formula: Node) -> str:
     return f"{words[0].upper()}{words[1:]}."
 
 
-@lru_cache(maxsize=1 << 15)
 def written(node: Node, style: Style) -> str:
+    match node:
+        case Applied(op="Named", args=(_, Constant(value=short), Constant(value=words))):
+            return str(words if style == "words" else short)
+    return _spelt_out(node, style)
+
+
+@lru_cache(maxsize=1 << 15)
+def _spelt_out(node: Node, style: Style) -> str:
     def pick(notation: str, words: str, slug: str) -> str:
         return {"notation": notation, "words": words, "slug": slug}[style]
 

@@ -12,6 +12,7 @@ from sqlfe.features.feature_set import FeatureSet
 from sqlfe.features.records import Findings
 from sqlfe.search import results, sampling
 from sqlfe.search.aggregates import Aggregates
+from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.labels import read_labels
 from sqlfe.search.leaks import copies_of_target
@@ -51,9 +52,9 @@ def discover(
     Each row sees only what is dated strictly before its `cutoff`, and earlier labels only once
     `horizon` has passed. Rows whose target is NULL, or that fail `where`, are not learned from.
     `exclude` lists "table" or "table.column"; `trust` lists columns to use though they look like
-    copies of the target. `model` is "trees", "linear" or a scikit-learn estimator. The `holdout` share
-    of rows only serves to report a score. `sample_rows` sets how many rows are learned from, and
-    `time_budget` is in seconds.
+    copies of the target. `model` is "trees", "linear", a scikit-learn estimator, or "bayes" (see
+    `fit_predictor`). The `holdout` share of rows only serves to report a score. `sample_rows` sets how
+    many rows are learned from, and `time_budget` is in seconds.
     """
     started = time.monotonic()
     _check(task, model, stages, max_features, holdout, sample_rows, time_budget, seed)
@@ -78,7 +79,7 @@ def discover(
         routes = [child.route for child in root.children] if stages else []
         learning = sampling.affordable(learning, routes, total, sample_rows)
         evaluator = Evaluator(learning.examples)
-        job = Task(learning, reach, model, seed, len(stages), clock)
+        job = Task(learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
         copies = {
             place: remark
             for place, remark in copies_of_target(job, evaluator).items()
@@ -92,9 +93,12 @@ def discover(
             if not clock.is_up():
                 stage.run(pool)
         progress.advance("Selecting", 0)
-        chosen, native = select(pool, max_features), best_first(pool.native)
-        scores = None
-        if held is not None:
+        native, scores, bayes = best_first(pool.native), None, None
+        if model == BAYES:
+            chosen, native, bayes, scores = predictor_of(pool, max_features, held, split)
+        else:
+            chosen = select(pool, max_features)
+        if held is not None and bayes is None:
             from sqlfe.search.holdout import held_out_scores
 
             progress.advance("Scoring held-out rows", 0)
@@ -120,11 +124,14 @@ def discover(
         suspected=(*copies.values(), *results.suspects(job, [*chosen, *native], features + own)),
         interactions=tuple(pool.interactions),
         notes=tuple(notes),
+        model=bayes,
     )
     return FeatureSet(results.narrowed(context, chosen), features, own, findings)
 
 
 def default_stages(root: Place, model: Any) -> list[Stage]:
+    if model == BAYES:
+        return default_bayes_stages(root)
     return [Aggregates()]
 
 
@@ -141,7 +148,7 @@ def _check(
     if task is not None:
         check_choice("task", task, ("classification", "regression"))
     if not hasattr(model, "fit"):
-        check_choice("model", model, ("trees", "linear"))
+        check_choice("model", model, ("trees", "linear", BAYES))
     if stages is not None and not (
         isinstance(stages, Sequence) and all(isinstance(s, Stage) and not isinstance(s, type) for s in stages)
     ):

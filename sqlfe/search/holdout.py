@@ -32,7 +32,7 @@ def held_out_scores(
     unseen = Evaluator(held.examples).values(formulas)
     x, y = matrix([values.take(slice(_MAX_ROWS)) for values in learned.values()]), task.y[:_MAX_ROWS]
     x_held = matrix([unseen[formula].coded_as(learned[formula]) for formula in formulas])
-    metric = {0: "r2", 2: "auc"}.get(len(task.classes), "accuracy")
+    metric = metric_of(task.classes)
 
     def score(features: int) -> float:
         width = len(native) + features
@@ -47,6 +47,10 @@ def held_out_scores(
     with warnings.catch_warnings(action="ignore"):
         scores = dict(zip(sizes, pool.evaluator.engine.map(score, sizes), strict=True))
     return Holdout(metric, split, len(held), scores[0], scores[len(chosen)], tuple(sorted(scores.items())))
+
+
+def metric_of(classes: Sequence[str]) -> str:
+    return {0: "r2", 2: "auc"}.get(len(classes), "accuracy")
 
 
 def _measured(metric: str, model: object, x: np.ndarray, y: np.ndarray) -> float:

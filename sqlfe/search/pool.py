@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 import pyarrow as pa
 
-from sqlfe.features.records import Pair
+from sqlfe.features.records import Pair, Spread, Term
 from sqlfe.formula.nodes import Node
 from sqlfe.formula.wording import notation
 from sqlfe.scoring.modl import Partition, partition_categories, partition_numbers
@@ -37,6 +37,8 @@ class Entry:
     part_means: tuple[float, ...]
     digest: tuple[int, int]
     vouched: bool = False
+    spread: Spread | None = None
+    term: Term | None = None
 
     @property
     def level(self) -> float:
@@ -61,6 +63,7 @@ class Pool:
         self.task = task
         self.evaluator = evaluator
         self.entries: dict[Node, Entry] = {}
+        self.judged_by: dict[Node, None] = {}
         self.candidates = 0
         self.interactions: list[Pair] = []
         self._by_digest: dict[tuple[int, int], Entry] = {}
@@ -122,7 +125,8 @@ class Pool:
             means = tuple((np.bincount(parts, self.task.y) / np.bincount(parts).clip(1)).tolist())
         raw = np.ascontiguousarray(values.data).data
         digest = zlib.crc32(raw), zlib.adler32(raw[: 1 << 12])
-        return Entry(formula, stage, price, partition, values.binned(), values.labels, means, digest, vouched)
+        codes, spread = values.binned(), values.spread()
+        return Entry(formula, stage, price, partition, codes, values.labels, means, digest, vouched, spread)
 
 
 def best_first(entries: Iterable[Entry]) -> list[Entry]:

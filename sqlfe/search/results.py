@@ -7,7 +7,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from sqlfe.features import requirements
-from sqlfe.features.records import Feature, Part, Remark
+from sqlfe.features.records import Division, Feature, Part, Remark
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer
 from sqlfe.formula.nodes import Column
@@ -32,6 +32,9 @@ def described(entries: Sequence[Entry], context: Context) -> tuple[Feature, ...]
             e.level,
             LN2 + e.price,
             _parts(e) if e.level else (),
+            _division(e) if e.level else None,
+            e.spread,
+            e.term,
         )
         for e in entries
     )
@@ -80,6 +83,17 @@ def _parts(entry: Entry) -> tuple[Part, ...]:
     )
 
 
+def _division(entry: Entry) -> Division:
+    partition, groups = entry.partition, []
+    if entry.labels is not None:
+        groups = [
+            tuple(entry.labels.take(list(group)).to_pylist()) if group else () for group in partition.groups
+        ]
+        groups[partition.default_group] = ()
+    cuts = tuple(None if math.isnan(cut) else cut for cut in partition.cuts)
+    return Division(tuple(map(tuple, partition.counts.tolist())), cuts, tuple(groups), partition.target_cuts)
+
+
 def part_labels(entry: Entry) -> list[str]:
     """Each interval or group of an informative entry, as text."""
     partition = entry.partition
@@ -100,5 +114,5 @@ def _interval(low: float | None, high: float | None) -> str:
     if high is not None and math.isnan(high):
         return "missing"
     if low is None or math.isnan(low):
-        return "not missing" if high is None else f"<= {high:.6g}"
-    return f"> {low:.6g}" if high is None else f"({low:.6g}, {high:.6g}]"
+        return "not missing" if high is None else f"<= {high:.15g}"
+    return f"> {low:.15g}" if high is None else f"({low:.15g}, {high:.15g}]"

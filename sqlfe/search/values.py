@@ -1,11 +1,13 @@
 """A computed column, in the form the scorers take."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sqlfe.features.records import Spread
 from sqlfe.scoring.gain import bin_categories, bin_numbers
 
 
@@ -17,10 +19,10 @@ class Values:
     labels: pa.Array | None = None
 
     @classmethod
-    def of(cls, column: pa.ChunkedArray) -> "Values":
+    def of(cls, column: pa.Array | pa.ChunkedArray) -> "Values":
         if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
-            return cls(column.cast(pa.float64()).to_numpy())
-        encoded = column.combine_chunks().dictionary_encode()
+            return cls(column.cast(pa.float64()).to_numpy(zero_copy_only=False))
+        encoded = (column if isinstance(column, pa.Array) else column.combine_chunks()).dictionary_encode()
         order = pc.sort_indices(encoded.dictionary).to_numpy()
         code_of = np.zeros(len(order) + 1, np.int32)
         code_of[order] = np.arange(1, len(order) + 1)
@@ -44,6 +46,17 @@ class Values:
     def binned(self) -> np.ndarray:
         """One byte for each row: a quantile or a frequent category, and 0 for NULL."""
         return bin_categories(self.data) if self.is_category else bin_numbers(self.data)
+
+    def spread(self) -> Spread | None:
+        """Of numbers. It is rounded, as the last bits of a sum depend on the order of its rows."""
+        if self.is_category or (missing := self.missing).all():
+            return None
+        known = self.data[~missing] if missing.any() else self.data
+        least, most = float(known.min()), float(known.max())
+        width = most - least or 1
+        scaled = (known - least) / width
+        found = least + width * scaled.mean(), width * scaled.std(), least, most
+        return Spread(*(round(float(value), 11 - math.floor(math.log10(width))) for value in found))
 
     def coded_as(self, other: "Values") -> "Values":
         """The same rows in the codes of `other`. A category that it lacks reads as NULL."""

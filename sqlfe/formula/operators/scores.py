@@ -1,0 +1,50 @@
+"""Operators that trees, recodings and predictions are made of. Their operands are small, learned numbers."""
+
+from sqlfe.formula.operator import Kind, Operator
+
+NUMBER, CATEGORY = Kind.NUMBER, Kind.CATEGORY
+
+OPERATORS = (
+    # Spelt out, a tree or a prediction would fill pages.
+    Operator("Named", (None, CATEGORY, CATEGORY), None, "$x", "{x}, written {y} and described as {z}"),
+    Operator(
+        "NullOrIn",
+        (None, None),
+        Kind.TEST,
+        "$x IS NULL OR $x IN ($rest)",
+        "{x} is missing or one of {rest}",
+        "{x} in (null, {rest})",
+        "{x}_null_or_{rest}",
+        variadic=True,
+    ),
+    Operator(
+        "Pick",
+        (NUMBER, NUMBER),
+        NUMBER,
+        "LIST_EXTRACT(CAST([$rest] AS DOUBLE[]), CAST($x AS INTEGER))",
+        "item number {x} of {rest}",
+        variadic=True,
+        dialects={
+            "postgres": "(CAST(ARRAY[$rest] AS DOUBLE PRECISION[]))[CAST($x AS INTEGER)]",
+            "spark": "TRY_ELEMENT_AT(CAST(ARRAY($rest) AS ARRAY<DOUBLE>), CAST($x AS INTEGER))",
+        },
+    ),
+    Operator("Plus", (NUMBER, NUMBER), NUMBER, "$x + $y", "({x} plus {y})", "({x} + {y})"),
+    Operator("Times", (NUMBER, NUMBER), NUMBER, "$x * $y", "({x} times {y})", "({x} * {y})"),
+    Operator(
+        "Highest",
+        (NUMBER, NUMBER),
+        NUMBER,
+        "GREATEST($x, $rest)",
+        "the highest known value of {x}, {rest}",
+        variadic=True,
+    ),
+    Operator(
+        "Odds",
+        (NUMBER, NUMBER),
+        NUMBER,
+        # PostgreSQL aborts when EXP underflows.
+        "EXP(CASE WHEN $x - $y < -100 THEN -100 WHEN $x - $y > 100 THEN 100 ELSE $x - $y END)",
+        "the odds of the score {x} against {y}",
+    ),
+)
