@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from sqlfe.schema import Relationship as Relationship
     from sqlfe.search.aggregates import Aggregates as Aggregates
     from sqlfe.search.discovery import discover as discover
-    from sqlfe.search.interactions.stage import Interactions as Interactions
     from sqlfe.search.guided import Guided as Guided
+    from sqlfe.search.interactions.stage import Interactions as Interactions
     from sqlfe.search.prediction import fit_predictor as fit_predictor
     from sqlfe.search.trees import Trees as Trees
     from sqlfe.warehouse import Warehouse as Warehouse

@@ -14,6 +14,7 @@ from sqlfe.search import results, sampling
 from sqlfe.search.aggregates import Aggregates
 from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
 from sqlfe.search.evaluator import Evaluator
+from sqlfe.search.guided import Guided
 from sqlfe.search.labels import read_labels
 from sqlfe.search.leaks import copies_of_target
 from sqlfe.search.places import Map, Place
@@ -132,7 +133,7 @@ def discover(
 def default_stages(root: Place, model: Any) -> list[Stage]:
     if model == BAYES:
         return default_bayes_stages(root)
-    return [Aggregates()]
+    return [Aggregates(candidates=200), Guided()]
 
 
 def _check(

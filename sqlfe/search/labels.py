@@ -8,12 +8,12 @@ from sqlfe import limits
 from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, column, fill, literal
+from sqlfe.computing.examples import POSITION, ROW, Examples
 from sqlfe.errors import TaskError
 from sqlfe.features.applying import require_cutoffs
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Cutoff, call
 from sqlfe.schema import Role, Storage
-from sqlfe.search.examples import ROW, Examples
 from sqlfe.search.values import Values
 from sqlfe.warehouse import Warehouse
 from sqlfe.warehouse.names import is_key_like
@@ -77,24 +77,31 @@ def read_labels(
         # Rows that are alike in every column would all be drawn together, so number them first.
         copy = fill("ROW_NUMBER() OVER (PARTITION BY $mark ORDER BY $y)", mark=mark, y=label)
         numbered = syntax.select(
-            {"__copy": literal(1) if root.key else copy}, source, where=conditions, first=[syntax.star()]
+            {"__sqlfe_copy": literal(1) if root.key else copy},
+            source,
+            where=conditions,
+            first=[syntax.star()],
         )
-        draw = form("fingerprint", engine.dialect, values=[mark, column("__copy")])
+        draw = form("fingerprint", engine.dialect, values=[mark, column("__sqlfe_copy")])
         source = syntax.aliased(numbered, root.name)
         conditions = [fill("$draw % 1000000 < $share", draw=draw, share=literal(round(1e6 * most / total)))]
     keys = _entity_keys(context)
-    extra = {"__y": label, "__mark": mark, **{f"__entity{n}": fingerprint(key) for n, key in enumerate(keys)}}
-    extra["__position"] = fill("ROW_NUMBER() OVER ()")
+    extra = {
+        "__sqlfe_y": label,
+        "__sqlfe_mark": mark,
+        **{f"__sqlfe_entity{n}": fingerprint(key) for n, key in enumerate(keys)},
+    }
+    extra[POSITION] = fill("ROW_NUMBER() OVER ()")
     stored = engine.store(syntax.select(extra, source, where=conditions, first=[syntax.star()]))
     rows = engine.fetch(syntax.select({name: column(name) for name in extra}, stored))
-    y, classes = _encoded(Values.of(rows["__y"]), context, task)
-    order = _shuffled(rows["__mark"].to_numpy(), y)
-    examples = Examples(wh, context, stored, rows["__position"].to_numpy()[order])
+    y, classes = _encoded(Values.of(rows["__sqlfe_y"]), context, task)
+    order = _shuffled(rows["__sqlfe_mark"].to_numpy(), y)
+    examples = Examples(wh, context, stored, rows[POSITION].to_numpy()[order])
     times = None
     if context.cutoff:
         dated = engine.fetch(examples.query({"days": call("Days", Cutoff())}))
         times = dated["days"].to_numpy()[np.argsort(dated[ROW].to_numpy())]
-    entities = _entities([rows[f"__entity{n}"].to_numpy()[order] for n in range(len(keys))])
+    entities = _entities([rows[f"__sqlfe_entity{n}"].to_numpy()[order] for n in range(len(keys))])
     return Labelled(examples, y[order], classes, times, entities), total
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.compiler.syntax import fill
+from sqlfe.computing.branch import OWNER, related_rows
+from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Route
-from sqlfe.search.branch import OWNER, related_rows
-from sqlfe.search.examples import Examples
 from sqlfe.search.labels import Labelled
 
 MAX_EXAMPLES = 100_000

@@ -1,0 +1,1 @@
+"""Computing many formulas into Arrow columns, in steps small enough to stay fast."""

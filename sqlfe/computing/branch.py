@@ -1,0 +1,134 @@
+"""The related rows along one route, joined once and kept, so that each aggregate is a plain scan."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfe.compiler import needs, syntax
+from sqlfe.compiler.forms import form
+from sqlfe.compiler.grouping import Rows, grouped
+from sqlfe.compiler.syntax import column, fill, literal
+from sqlfe.computing.examples import ROW, Examples
+from sqlfe.formula.nodes import Aggregate, Node, Route
+
+OWNER = "__owner"
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """A stored table of `size` related rows. Examples that ask for the same rows share them: each
+    row's OWNER is the first such example, and `owners` gives that example for all of them."""
+
+    examples: Examples
+    rows: Rows
+    size: int
+    owners: np.ndarray
+
+    @classmethod
+    def prepare(
+        cls, examples: Examples, path: Sequence[Route], values: Sequence[Node], *, ordered: bool = False
+    ) -> "Branch":
+        """Store `values` for the rows at the end of a series of routes, `ordered` by their owner."""
+        engine = examples.wh.engine
+        names = {f"v{position}": value for position, value in enumerate(values)}
+        asked, query = _asked_and_related(examples, path, names)
+        stored = engine.store(fill("SELECT * FROM $rows ORDER BY __owner", rows=query) if ordered else query)
+        owned = engine.fetch(syntax.select({name: column(name) for name in (ROW, OWNER)}, asked))
+        engine.release(asked)
+        owners = np.empty(len(examples), np.int32)
+        owners[owned[ROW].to_numpy()] = owned[OWNER].to_numpy()
+        rows = Rows(stored, [OWNER], {value: column(name) for name, value in names.items()})
+        return cls(examples, rows, _count(examples, stored), owners)
+
+    def holds(self, values: Sequence[Node]) -> bool:
+        return all(value in self.rows.known for value in values)
+
+    def covers(self, values: Sequence[Node]) -> bool:
+        """Whether `values` can be computed from those that are stored."""
+        return self.holds(needs.inputs(values, self.rows.known))
+
+    def thinned(self, size: int) -> "Branch":
+        """About `size` of the rows, chosen by their content. Aggregates over them are only a hint."""
+        exact = [sql for node, sql in self.rows.known.items() if not isinstance(node, Aggregate)]
+        mark = form("fingerprint", self.examples.wh.engine.dialect, values=[column(OWNER), *exact[:8]])
+        share = literal(round(1024 * size / self.size))
+        query = fill(
+            "SELECT * FROM $rows WHERE $mark % 1024 < $share", rows=self.rows.source, mark=mark, share=share
+        )
+        rows = Rows(self.examples.wh.engine.store(query), self.rows.keys, self.rows.known)
+        return Branch(self.examples, rows, size, self.owners)
+
+    def release(self) -> None:
+        self.examples.wh.engine.release(self.rows.source)
+
+    def fetch(self, aggregates: Sequence[Aggregate], by: Node | None = None) -> pa.Table:
+        """OWNER, the value of `by` if it is given, and a batch of aggregates, for each group with rows."""
+        engine = self.examples.wh.engine
+        batch = {f"a{position}": aggregate for position, aggregate in enumerate(aggregates)}
+        return engine.fetch(grouped(self.rows, batch, engine.dialect, by=None if by is None else {"by": by}))
+
+    def compute(self, aggregates: Sequence[Aggregate]) -> Iterator[tuple[Aggregate, pa.Array]]:
+        """Each of a batch of aggregates, for every example."""
+        result = self.fetch(aggregates)
+        group_of = np.full(len(self.owners), len(result), np.int32)
+        group_of[result[OWNER].to_numpy()] = np.arange(len(result))
+        groups = pa.array(group_of[self.owners])
+        for aggregate, found in zip(aggregates, result.columns[1:], strict=True):
+            found = pa.concat_arrays([*found.chunks, pa.nulls(1, found.type)])
+            if (empty := aggregate.operator.empty) is not None:
+                found = found.fill_null(empty)
+            yield aggregate, found.take(groups)
+
+    def examples_with(self, rows: int) -> int:
+        """How many of the first examples have about `rows` related rows between them."""
+        return max(50, round(len(self.owners) * min(1, rows / max(self.size, 1))))
+
+    def sample(self, rows: int, values: Sequence[Node]) -> exp.Select:
+        """Stored `values` on about `rows` of the rows: all those of the first examples."""
+        early = fill("__owner < $examples", examples=literal(self.examples_with(rows)))
+        named = {f"s{position}": self.rows.known[value] for position, value in enumerate(values)}
+        return syntax.select(named, self.rows.source, where=[early])
+
+
+def related_rows(examples: Examples, path: Sequence[Route], values: Mapping[str, Node]) -> exp.Select:
+    """OWNER and `values` for the rows at the end of a series of routes."""
+    return _asked_and_related(examples, path, values)[1]
+
+
+def _asked_and_related(
+    examples: Examples, path: Sequence[Route], values: Mapping[str, Node]
+) -> tuple[exp.Table, exp.Select]:
+    context, engine = examples.context, examples.wh.engine
+    wanted = [dict(values)]
+    for route in reversed(path[1:]):
+        asked = needs.request(context, route, list(wanted[0].values()))
+        wanted.insert(0, {f"k{position}": node for position, node in enumerate(asked)})
+    stored, given = _requests(examples, needs.request(context, path[0], list(wanted[0].values())))
+    query = _first_of(stored)
+    for route, columns in zip(path, wanted, strict=True):
+        requests = query if route is path[0] else engine.store(query)
+        query = examples.compiler().related(route, requests, OWNER, given, columns)
+        given = {node: name for name, node in columns.items()}
+    return stored, query
+
+
+def _requests(examples: Examples, asked: Sequence[Node]) -> tuple[exp.Table, dict[Node, str]]:
+    given = {node: f"k{position}" for position, node in enumerate(asked)}
+    query = fill(
+        "SELECT *, MIN($row) OVER (PARTITION BY $keys) AS __owner FROM $asking",
+        row=column(ROW),
+        keys=[column(name) for name in given.values()],
+        asking=examples.query({name: node for node, name in given.items()}),
+    )
+    return examples.wh.engine.store(query), given
+
+
+def _first_of(asked: exp.Table) -> exp.Select:
+    return fill("SELECT * FROM $requests WHERE $row = __owner", requests=asked, row=column(ROW))
+
+
+def _count(examples: Examples, stored: exp.Table) -> int:
+    return examples.wh.engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=stored))["n"][0].as_py()

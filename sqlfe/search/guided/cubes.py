@@ -1,0 +1,111 @@
+"""One scan, thousands of candidates: partial totals by example and bin, and the best that they hold."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlfe.computing.branch import OWNER, Branch
+from sqlfe.formula.nodes import Aggregate, Node, call
+from sqlfe.formula.wording import notation
+from sqlfe.scoring.cubes import MAX, MEAN, MIN, ROWS, SUM, Cube
+from sqlfe.scoring.gain import Residuals, bin_numbers
+from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee
+from sqlfe.search.guided.splits import Split
+from sqlfe.search.guided.subjects import Selection, Subject
+
+NOMINEES_PER_CUBE = 12
+_OPERATORS = {SUM: "Sum", MEAN: "Mean", MIN: "Min", MAX: "Max"}
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A look at the `rows` of a subject that pass `where` (a `share` of them), divided by `split`."""
+
+    subject: Subject
+    rows: Branch
+    where: Selection
+    share: float
+    split: Split
+    measures: Sequence[Node]
+
+    def nominate(self, residuals: Residuals, enabled: Container[str]) -> list[Nominee]:
+        cube = self._cube()
+        if not len(cube.owners):
+            return []
+        steps, owners = self.split.steps, self.rows.owners
+        pairs = np.column_stack([np.bincount(owners, part, len(owners)) for part in residuals.pairs.T])
+        order, restart = np.array([step.bin for step in steps]), np.array([step.restart for step in steps])
+        gains = cube.gains(order, restart, np.array([step.test is not None for step in steps]), pairs)
+        operand_price = self.subject.price(1) - self.subject.price(0)
+        gains[:, 1:] -= PRICE_SHARE * operand_price
+        rows_by_bin = np.bincount(cube.bins, cube.partials[0, :, ROWS], len(self.split.arms) + 1)
+        nominees: list[Nominee] = []
+        taken: dict[tuple[int, ...], int] = {}
+        for flat in np.argsort(-gains.round(4), axis=None, kind="stable"):
+            position, measure, statistic = map(int, np.unravel_index(flat, gains.shape))
+            if (test := steps[position].test) is None:
+                break
+            where = tuple(sorted((*self.where, test), key=notation))
+            if gains[position, measure, statistic] < PRICE_SHARE * self.subject.price(0, where):
+                break
+            # Neighbouring thresholds of one statistic are near-copies, and would crowd out the rest.
+            bins = self.split.bins_of(position)
+            kind = (measure, statistic, bins[0])
+            formula = self._formula(measure, statistic, where, enabled)
+            if formula is None or taken.get(kind, 0) > self.split.is_time:
+                continue
+            taken[kind] = taken.get(kind, 0) + 1
+            codes = bin_numbers(cube.values(np.array(bins), measure, statistic).astype(np.float64)[owners])
+            share = self.share * rows_by_bin[bins].sum() / rows_by_bin.sum()
+            price = self.subject.price(measure > 0, where)
+            nominees.append(Nominee(formula, price, codes, False, self.subject, where, share))
+            if len(nominees) == NOMINEES_PER_CUBE:
+                break
+        return nominees
+
+    def _formula(
+        self, measure: int, statistic: int, where: Selection, enabled: Container[str]
+    ) -> Node | None:
+        subject = self.subject
+        if measure == 0:
+            rows, all_rows = (subject.aggregate("Count", (), tests) for tests in (where, self.where))
+            if statistic == SUM:
+                return rows if "Count" in enabled else None
+            return call("Share", rows, all_rows) if "Share" in enabled and rows and all_rows else None
+        value, op = self.measures[measure - 1], _OPERATORS[statistic]
+        if value == subject.age:
+            op = "SinceLast" if statistic == MIN else ""
+        return subject.aggregate(op, (value,), where) if op in enabled else None
+
+    def _cube(self) -> Cube:
+        route = self.subject.place.path[-1]
+        count = Aggregate("Count", (), route, self.where)
+        wanted: list[dict[int, Aggregate]] = [{ROWS: count, SUM: count}]
+        scales = [(0.0, 16.0)]
+        for value in self.measures:
+            is_age = value == self.subject.age
+            sample = self.subject.ages if is_age else self.subject.sample[value].data
+            known = sample[~np.isnan(sample)]
+            filled = (
+                count
+                if len(known) == len(sample)
+                else Aggregate("Count", (), route, (*self.where, call("NotNull", value)))
+            )
+            statistics = (MIN,) if is_age else (SUM, MIN, MAX)
+            wanted.append(
+                {ROWS: filled}
+                | {s: Aggregate(_OPERATORS[s], (value,), route, self.where) for s in statistics}
+            )
+            centre = 0.0 if is_age else float(np.median(known))
+            scales.append((centre, float(np.abs(known - centre).mean()) / 8 or 1.0))
+        aggregates = list(dict.fromkeys(aggregate for parts in wanted for aggregate in parts.values()))
+        result = self.rows.fetch(aggregates, by=self.split.bin)
+        columns = dict(zip(aggregates, result.columns[2:], strict=True))
+        partials = np.full((len(wanted), len(result), 4), np.nan, np.float32)
+        with np.errstate(over="ignore"):
+            for measure, parts in enumerate(wanted):
+                for slot, aggregate in parts.items():
+                    partials[measure, :, slot] = columns[aggregate].to_numpy()
+        owners, bins = result[OWNER].to_numpy().astype(np.int32), result["by"].to_numpy().astype(np.uint8)
+        return Cube(owners, bins, partials, np.array(scales), len(self.rows.owners))

@@ -1,0 +1,93 @@
+"""Ways to divide related rows into bins, and the tests that runs of those bins amount to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sqlfe.formula.nodes import Choice, Node, call, constant
+from sqlfe.scoring.binning import candidate_cuts
+from sqlfe.scoring.codes import cut_between
+from sqlfe.search.parts import equals
+from sqlfe.search.values import Values, settled
+
+MAX_VALUES = 24
+# Whole numbers with at most this many values are also tested one value at a time.
+MAX_WHOLE_NUMBERS = 64
+_QUANTILE_LEVEL = 3
+_MIN_SHARE = 0.002
+
+
+class Step(NamedTuple):
+    """Adds a bin to a run of bins, or with `restart` begins one. The run so far passes `test`, if any."""
+
+    bin: int
+    restart: bool
+    test: Node | None
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A row's bin is that of the first of `arms` that it passes, or else the one after them."""
+
+    arms: tuple[Node, ...]
+    steps: tuple[Step, ...]
+    is_time: bool = False
+
+    @cached_property
+    def bin(self) -> Node:
+        return Choice(self.arms, tuple(map(constant, range(len(self.arms)))), constant(len(self.arms)))
+
+    @cached_property
+    def tests(self) -> frozenset[Node]:
+        return frozenset(step.test for step in self.steps if step.test)
+
+    def bins_of(self, position: int) -> list[int]:
+        start = max(earlier for earlier in range(position + 1) if self.steps[earlier].restart)
+        return [step.bin for step in self.steps[start : position + 1]]
+
+
+def choices(tests: Sequence[Node]) -> Split:
+    """For tests that no row passes twice."""
+    return Split(tuple(tests), tuple(Step(position, True, test) for position, test in enumerate(tests)))
+
+
+def ladder(tests: Sequence[Node]) -> Split:
+    """For windows in time, each of which takes in the one before."""
+    steps = tuple(Step(position, not position, test) for position, test in enumerate(tests))
+    return Split(tuple(tests), steps, is_time=True)
+
+
+def by_values(operand: Node, sample: Values) -> Split | None:
+    """Frequent categories, or thresholds on a number from both sides. None if the sample does not vary."""
+    if sample.labels is not None:
+        counts = np.bincount(sample.data, minlength=1)
+        common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
+        common = common[
+            (counts[common] >= _MIN_SHARE * len(sample.data)) & (counts[common] < len(sample.data))
+        ]
+        named = sample.labels.take(common).to_pylist()
+        return choices([equals(operand, value) for value in named]) if named else None
+    values, counts = np.unique(settled(sample.data[~sample.missing]), return_counts=True)
+    nulls = [call("IsNull", operand)] if 0 < counts.sum() < len(sample.data) else []
+    if len(values) < 2:
+        return choices(nulls) if nulls else None
+    thresholds = candidate_cuts(values, counts, _QUANTILE_LEVEL)
+    is_whole = len(values) <= MAX_WHOLE_NUMBERS and not np.any(values % 1)
+    cuts = (
+        [cut_between(low, high) for low, high in zip(values, values[1:], strict=False)]
+        if is_whole
+        else thresholds
+    )
+    if len(values) <= 8:
+        thresholds = cuts
+    below = {n: call("AtMost", operand, cut) for n, cut in enumerate(cuts)}
+    above = {n + 1: call("Above", operand, cut) for n, cut in enumerate(cuts)}
+    last = len(cuts)
+    steps = [Step(n, n == 0, below[n] if cuts[n] in thresholds else None) for n in range(last)]
+    steps += [Step(n, n == last, above[n] if cuts[n - 1] in thresholds else None) for n in range(last, 0, -1)]
+    if is_whole:
+        steps += [Step(n, True, equals(operand, values[n])) for n in range(1, last)]
+    return Split((*below.values(), above[last]), (*steps, *(Step(last + 1, True, test) for test in nulls)))

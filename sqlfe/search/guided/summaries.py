@@ -1,0 +1,113 @@
+"""The formulas that no cube holds, and that are few enough to compute one by one."""
+
+from collections.abc import Container, Iterator, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Node, call
+from sqlfe.formula.operator import Kind
+from sqlfe.search.guided.subjects import Selection, Subject
+from sqlfe.search.places import Place
+from sqlfe.search.rules import time_numbers
+from sqlfe.search.task import Task
+
+Priced = tuple[Node | None, float]
+
+MAX_MEASURES = 12
+MAX_CATEGORIES = 12
+_RATIO_MEASURES = 6
+# Each calendar part with its period in days. It needs a few full periods to be more than a date.
+_PERIODS = {"DecimalTime": 1, "WeekDay": 7, "MonthDay": 30, "Month": 365, "YearDay": 365}
+_MIN_CUTOFFS = 24
+
+
+def on_root(task: Task, root: Place, enabled: Container[str]) -> Iterator[Priced]:
+    """Columns of lookups, parts of the root's times, and calendar parts of the cutoff."""
+    found = [value for value in root.values if value.kind is not Kind.TIME and value not in root.own_columns]
+    found += [number for numbers in time_numbers(root, enabled).values() for number in numbers]
+    if (times := task.labelled.times) is not None and len(np.unique(times)) >= _MIN_CUTOFFS:
+        parts = (part for part, days in _PERIODS.items() if part in enabled and np.ptp(times) >= 1.5 * days)
+        found += [call(part, Cutoff()) for part in parts]
+    return ((formula, task.base_price + np.log(10 * len(found))) for formula in found)
+
+
+def overall(subject: Subject) -> Iterator[Priced]:
+    """Plain aggregates, and one sum divided by another."""
+    measures = subject.measures[:MAX_MEASURES]
+    yield subject.aggregate("Count"), subject.price(0)
+    for value in measures:
+        yield from (
+            (subject.aggregate(op, (value,)), subject.price(1))
+            for op in ("Mean", "Sum", "Min", "Max", "StdDev")
+        )
+    for value in subject.categories[:MAX_CATEGORIES]:
+        yield subject.aggregate("CountDistinct", (value,)), subject.price(1)
+    for pair in combinations([value for value in measures if isinstance(value, Column)][:_RATIO_MEASURES], 2):
+        # The sum that is seldom zero makes the better divisor.
+        ordered = sorted(pair, key=lambda value: np.count_nonzero(np.nan_to_num(subject.sample[value].data)))
+        yield _ratio(*(subject.aggregate("Sum", (value,)) for value in ordered)), subject.price(2)
+
+
+def over_time(subject: Subject) -> Iterator[Priced]:
+    """Latest values, recency, rhythm, trends, decayed totals, and each window against a longer one."""
+    measures = subject.measures[:MAX_MEASURES]
+    if subject.recency:
+        for value in (*measures, *subject.categories[:MAX_CATEGORIES]):
+            if value not in subject.place.identifiers:
+                yield subject.aggregate("Latest", (value, subject.recency)), subject.price(1)
+    if not (age := subject.age) or not subject.place.clock:
+        return
+    yield from (
+        (subject.aggregate(op, (age,)), subject.price(0)) for op in ("SinceLast", "SinceFirst", "MeanGap")
+    )
+    for value in measures:
+        yield subject.aggregate("Slope", (value, age)), subject.price(1)
+    yield from decayed(subject, measures)
+    windows = [(window.test(subject.place.clock),) for window in subject.windows]
+    if not any(split.is_time and windows[0][0] in split.tests for split in subject.splits if windows):
+        return
+    for short, long in zip(windows, [*windows[2:], (), ()], strict=False):
+        yield _ratio(*(subject.aggregate("Count", (), w) for w in (short, long))), subject.price(1, short)
+    for where in _spread(windows, 2):
+        for value in measures[:3]:
+            for op in ("Sum", "Mean"):
+                yield (
+                    _ratio(*(subject.aggregate(op, (value,), w) for w in (where, ()))),
+                    subject.price(2, where),
+                )
+        for value in subject.categories[:4]:
+            yield subject.aggregate("CountDistinct", (value,), where), subject.price(1, where)
+
+
+def decayed(subject: Subject, measures: Sequence[Node], where: Selection = ()) -> Iterator[Priced]:
+    """Totals in which each row counts for less as it ages. Under a selection, also its share of all rows."""
+    for window in _spread(subject.windows, 3) if subject.age else ():
+        weight = call("HalfLife", subject.age, window.days)
+        count, price = subject.aggregate("DecayedCount", (weight,), where), subject.price(0, where) + 1
+        yield count, price
+        if where and count and (whole := subject.aggregate("DecayedCount", (weight,))):
+            yield call("Share", count, whole), price
+        for value in measures:
+            for op in ("DecayedMean", "DecayedSum"):
+                yield subject.aggregate(op, (value, weight), where), subject.price(1, where) + 1
+
+
+def _ratio(top: Node | None, bottom: Node | None) -> Node | None:
+    return call("Ratio", top, bottom) if top and bottom else None
+
+
+def _spread(items: Sequence, most: int) -> list:
+    """Up to `most` items, evenly spaced and away from the ends."""
+    positions = (int((n + 0.5) * len(items) / most) for n in range(most))
+    return list(dict.fromkeys(items[position] for position in positions)) if items else []
+
+
+def uses_only(formula: Node, enabled: Container[str]) -> bool:
+    """Whether the outermost aggregates of `formula`, and any operator that joins them, are enabled."""
+    if isinstance(formula, Aggregate):
+        return formula.op in enabled
+    op = getattr(formula, "op", None)
+    return op not in ("Ratio", "Share") or (
+        op in enabled and all(uses_only(part, enabled) for part in formula.operands)
+    )

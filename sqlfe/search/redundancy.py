@@ -1,0 +1,32 @@
+"""Telling which columns say the same thing."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sqlfe.search.pool import Entry
+
+_ROWS = 4096
+
+
+def without_near_copies(entries: Sequence[Entry], limit: float) -> list[Entry]:
+    """`entries` in order, less each whose rank correlation with an earlier one reaches `limit`."""
+    return [entries[position] for position in originals([entry.codes for entry in entries], limit)]
+
+
+def originals(columns: Sequence[np.ndarray], limit: float) -> list[int]:
+    if not columns:
+        return []
+    x = np.array([codes[:_ROWS] for codes in columns], np.float32)
+    x -= x.mean(axis=1, keepdims=True)
+    x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-9
+    kept: list[int] = []
+    for start in range(0, len(x), 256):
+        block = x[start : start + 256]
+        is_copy = (np.abs(block @ x[kept].T) >= limit).any(axis=1)
+        alike = np.abs(block @ block.T) >= limit
+        for position in range(len(block)):
+            if not is_copy[position]:
+                kept.append(start + position)
+                is_copy |= alike[position]
+    return kept
