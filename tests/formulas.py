@@ -6,6 +6,7 @@ column of the root row, and `cutoff` is its cutoff.
 
 import ast
 
+import duckdb
 import pytest
 
 from sqlfe.features.feature_set import FeatureSet
@@ -32,11 +33,18 @@ def feature_set(context, formulas):
     return FeatureSet(context, tuple(Feature(f"f{n}", formula, "test") for n, formula in enumerate(parsed)))
 
 
+def exported(features, tables):
+    """What the exported SQL gives on a fresh connection, far from UTC, that holds the Arrow `tables`."""
+    with duckdb.connect(config={"threads": 1}) as connection:
+        connection.execute("SET TimeZone = 'Asia/Tokyo'")
+        for name, table in tables.items():
+            connection.register(name, table)
+        return connection.sql(features.to_sql()).to_arrow_table()
+
+
 def close_to(values):
     """A list that equals `values` up to rounding. Text and None must match exactly."""
-    return [
-        pytest.approx(v, rel=1e-9, abs=1e-9 * (v == 0)) if isinstance(v, int | float) else v for v in values
-    ]
+    return [pytest.approx(v, rel=1e-9, abs=1e-11) if isinstance(v, int | float) else v for v in values]
 
 
 def _node(tree, context, table):

@@ -16,6 +16,10 @@ from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recency, RootValue, Route
 from sqlfe.formula.wording import written
 
+_LEARNED_COLUMNS = exp.TableAlias(
+    this=syntax.identifier("learned"), columns=[syntax.identifier("key"), syntax.identifier("value")]
+)
+
 
 @dataclass
 class _Scope:
@@ -220,9 +224,8 @@ class Compiler:
     def _look_up(self, node: Learned, known: Known, joins: list[exp.Join]) -> Sql:
         pairs = zip(node.keys, node.values, strict=True)
         rows = [exp.Tuple(expressions=[syntax.literal(key), syntax.literal(value)]) for key, value in pairs]
-        step = self._step(
-            "learned", fill('SELECT * FROM (VALUES $rows) AS learned("key", "value")', rows=rows)
-        )
+        listed = exp.Values(expressions=rows, alias=_LEARNED_COLUMNS)
+        step = self._step("learned", syntax.select({}, listed, first=[syntax.star()]))
         self.learned_steps[step] = node
         key = expression(node.key, known, self.dialect)
         joins.append(

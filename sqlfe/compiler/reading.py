@@ -96,15 +96,8 @@ class Reader:
         return conditions
 
     def parents_known(self, link: Link) -> list[Sql]:
-        """When an undated row counts as known: all the dated parents it names are, and there is one."""
-        found = [fill("$x IS NOT NULL", x=self.key(via, via[-1].other[0])) for via in link.dated_by]
-        if len(found) == 1 and not link.anchored:
-            return found
-        conditions = [
-            fill("$key IS NULL OR $found", key=self.key((), via[0].own[0]), found=is_found)
-            for via, is_found in zip(link.dated_by, found, strict=True)
-        ]
-        return conditions if link.anchored or not found else [*conditions, exp.or_(*found)]
+        """When an undated row counts as known: all the parents that date it are."""
+        return [fill("$x IS NOT NULL", x=self.key(via, via[-1].other[0])) for via in link.dated_by]
 
     def _known(self, via: Route, name: str, joined_on: bool = False) -> list[Sql]:
         context, table = self._context, self._table_at(via)

@@ -22,7 +22,7 @@ class Link(Value, frozen=True):
     """A step to the rows of `table` whose `other` columns equal this row's `own` ones.
 
     `label` names the step in formulas. An undated table takes its time from the dated parents at the
-    ends of the `dated_by` routes; `anchored` says that the row we come from is one more such parent.
+    ends of the `dated_by` routes: a row counts once they all do.
     """
 
     table: str
@@ -30,7 +30,6 @@ class Link(Value, frozen=True):
     other: tuple[str, ...]
     label: str
     dated_by: tuple[tuple["Link", ...], ...] = ()
-    anchored: bool = False
 
     def __post_init__(self) -> None:
         if not self.own or len(self.own) != len(self.other) or not all(self.dated_by):

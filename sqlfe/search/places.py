@@ -12,6 +12,7 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Aggregate, Column, Link, Node, Recency, Route
 from sqlfe.formula.operator import Kind
 from sqlfe.schema import Field, Relationship, Role, Storage
+from sqlfe.search.dating import Dating
 from sqlfe.warehouse import Warehouse
 
 MAX_DEPTH = 8
@@ -43,21 +44,33 @@ class Map:
         self.wh = wh
         self.context = context
         self.excluded = excluded
+        self.dating = Dating(wh, context, self._parents)
         self._steps: dict[str, list[Step]] = {}
 
     def steps(self, table: str) -> list[Step]:
         if table not in self._steps:
-            found = []
-            for r in self.context.schema.relationships:
-                if r.child == table:
-                    link = Link(r.parent, tuple(r.child_key), tuple(r.parent_key), r.parent)
-                    found.append(Step(r, link, True, self.wh.is_unique(r.parent, r.parent_key)))
-                if r.parent == table:
-                    link = Link(r.child, tuple(r.parent_key), tuple(r.child_key), r.child)
-                    found.append(Step(r, link, False, self._is_one_to_one(r)))
-            links = labelled([step.link for step in found])
-            self._steps[table] = [step._replace(link=link) for step, link in zip(found, links, strict=True)]
+            self._steps[table] = [
+                Step(r, link, upward, self._has_one_parent(r) if upward else self._is_one_to_one(r))
+                for r, link, upward in self._links(table)
+            ]
         return self._steps[table]
+
+    def _links(self, table: str) -> list[tuple[Relationship, Link, bool]]:
+        found = []
+        for r in self.context.schema.relationships:
+            if r.child == table:
+                found.append((r, Link(r.parent, tuple(r.child_key), tuple(r.parent_key), r.parent), True))
+            if r.parent == table:
+                found.append((r, Link(r.child, tuple(r.parent_key), tuple(r.child_key), r.child), False))
+        links = labelled([link for _, link, _ in found])
+        return [(r, link, upward) for (r, _, upward), link in zip(found, links, strict=True)]
+
+    def _parents(self, table: str) -> list[Link]:
+        above = ((r, link) for r, link, upward in self._links(table) if upward and r.parent != table)
+        return [link for r, link in above if self._has_one_parent(r)]
+
+    def _has_one_parent(self, r: Relationship) -> bool:
+        return self.wh.is_unique(r.parent, r.parent_key)
 
     def _is_one_to_one(self, r: Relationship) -> bool:
         # Whether dated rows repeat their key can depend on rows after the cutoff.
@@ -66,40 +79,14 @@ class Map:
         return self.wh.rows(r.child) <= 2 * self.wh.rows(r.parent) and self.wh.is_unique(r.child, r.child_key)
 
     def _has_other_parents(self, r: Relationship) -> bool:
-        parents = (other.parent for other in self.context.schema.relationships if other.child == r.child)
-        return any(parent != r.parent and self.context.time_of(parent) for parent in parents)
+        firsts = (via[0] for via in self.dating.routes(r.child))
+        return any((link.table, link.own) != (r.parent, tuple(r.child_key)) for link in firsts)
 
     def may_enter(self, table: str) -> bool:
         """Other rows of the root are reachable only if it is dated."""
         return table not in self.excluded and (
             table != self.context.root or bool(self.context.time_of(table))
         )
-
-    def dated(self, link: Link, source: str | None) -> Link | None:
-        """`link` with the parents that date its rows, or None if those rows could be from any time.
-
-        `source` is the table of the parent row that the link starts at, if it starts at one.
-        """
-        if not self.context.cutoff or self.context.time_of(link.table):
-            return link
-        routes, anchored = [], False
-        for via in self._dated_parents(link.table, ()):
-            if via[0].table == source and via[0].own == link.other:
-                anchored = True
-            elif not self.context.time_of(via[-1].table):
-                return None
-            else:
-                routes.append(via)
-        return replace(link, dated_by=tuple(routes), anchored=anchored and bool(routes))
-
-    def _dated_parents(self, table: str, via: Route) -> Iterator[Route]:
-        for step in self.steps(table):
-            parent = step.link.table
-            if step.upward and step.single and parent != table and all(link.table != parent for link in via):
-                if self.context.time_of(parent) or parent == self.context.root:
-                    yield (*via, step.link)
-                elif len(via) < 3:
-                    yield from self._dated_parents(parent, (*via, step.link))
 
 
 class Child(NamedTuple):
@@ -157,14 +144,23 @@ class Place:
         """This table's references to other things, which can be counted and compared as categories."""
         ours = set(self.path[-1][-1].other) if self.path else set()
         key = self.map.context.schema.table(self.table).key
-        return [
-            Column(field.name, Kind.CATEGORY)
+        found = {
+            field.name: Column(field.name, Kind.CATEGORY)
             for field in self._fields(self._lookups[0])
             if field.role is Role.IDENTIFIER
             and not field.storage.is_time
             and field.name not in ours
             and (field.name,) != key
-        ]
+            and (self.table, field.name) != (self.map.context.root, self.map.context.target)
+        }
+        # A reference to a later row, such as a refund, must not show before that row does.
+        for step in self.map.steps(self.table):
+            link = step.link
+            if step.upward and step.single and self.map.context.time_of(link.table):
+                for own, other in zip(link.own, link.other, strict=True):
+                    if found.pop(own, None) and self.map.may_enter(link.table):
+                        found[own] = Column(other, Kind.CATEGORY, (link,))
+        return list(found.values())
 
     @cached_property
     def clock(self) -> Column | None:
@@ -204,7 +200,7 @@ class Place:
                 shortcut = (
                     lookup.last and lookup.last.upward and set(step.link.own) == set(lookup.last.link.other)
                 )
-                if not shortcut and (link := self.map.dated(step.link, lookup.table)):
+                if not shortcut and (link := self.map.dating.dated(step.link, lookup.table)):
                     yield (*lookup.via, link), (*lookup.used, step.relationship)
         if lookup.last and lookup.last.upward:
             yield from self._siblings(lookup.via[:-1], lookup.last, lookup.used)
@@ -220,7 +216,7 @@ class Place:
                 direct = Link(
                     step.link.table, tuple(ours[key] for key in step.link.own), step.link.other, label
                 )
-                if link := self.map.dated(direct, None):
+                if link := self.map.dating.dated(direct, None):
                     yield (*via, link), (*used, step.relationship)
 
     @cached_property
