@@ -29,8 +29,8 @@ OPERATORS = (
             "spark": "TRY_ELEMENT_AT(CAST(ARRAY($rest) AS ARRAY<DOUBLE>), CAST($x AS INTEGER))",
         },
     ),
-    Operator("Plus", (NUMBER, NUMBER), NUMBER, "$x + $y", "({x} plus {y})", "({x} + {y})"),
-    Operator("Times", (NUMBER, NUMBER), NUMBER, "$x * $y", "({x} times {y})", "({x} * {y})"),
+    Operator("Plus", (NUMBER, NUMBER), NUMBER, "$x + $y", "the sum of {x} and {y}"),
+    Operator("Times", (NUMBER, NUMBER), NUMBER, "$x * $y", "the product of {x} and {y}"),
     Operator(
         "Highest",
         (NUMBER, NUMBER),
