@@ -16,6 +16,8 @@ _EXACT_BINS = 24
 _CONTRAST_BINS = 4
 _CONTRAST_NATS = 3.5
 _PROBES = 20
+# After a granularity this far behind the best, the next gets a lighter search.
+_HOPELESS_NATS = 15
 TOLERANCE = 1e-7
 
 
@@ -209,7 +211,7 @@ def best_intervals(
     """
     bins, depth = len(levels) - 1, len(level_costs) - 1
     # Each granularity's edges are filtered from the next finer one's, and stacked in one array.
-    stack = np.empty(depth * (bins + 1) + 1, np.int32)
+    stack = np.empty(depth * (bins + 1) + 1, np.int64)
     offsets = np.empty(depth + 2, np.int64)
     promising = np.empty(bins + 1, np.int32)
     for b in range(bins + 1):
@@ -225,7 +227,7 @@ def best_intervals(
     bounds = np.empty(bins + 2, np.int64)
     links = np.empty((4, 2 * bins + 2), np.int64)
     costs = np.empty((3, bins + 1), np.float64)
-    room = effort // 8 if effort // 8 > _EXACT_BINS else _EXACT_BINS
+    room = most_room = effort // 8 if effort // 8 > _EXACT_BINS else _EXACT_BINS
     cheapest = np.empty((room + 1, room + 1), np.float64)
     previous = np.empty((room + 1, room + 1), np.int64)
     part_of = np.empty(bins, np.int32)
@@ -239,7 +241,7 @@ def best_intervals(
         prior = costs[2][: size if size < len(count_costs) else len(count_costs)]
         for k in range(len(prior)):
             prior[k] = level_costs[level, 0] + k * level_costs[level, 1] + count_costs[k]
-        afresh = size <= effort or searched == 1
+        afresh = (size <= effort and size <= 16 * room) or searched == 1
         searched, parts = size, integer(-1)
         for i in range(size + 1):
             if not afresh and _CONTRAST_BINS <= i <= size - _CONTRAST_BINS:
@@ -270,6 +272,7 @@ def best_intervals(
         for i in range(parts):
             promising[edges[bounds[i]]] = 1
             cost += span_cost(running, edges[bounds[i]], edges[bounds[i + 1]], shift, log_factorial)
+        room = most_room if cost < best_cost + _HOPELESS_NATS else _EXACT_BINS
         if cost < best_cost - TOLERANCE:
             best_cost, best_level, best_parts = cost, level, parts
             for i in range(parts + 1):
