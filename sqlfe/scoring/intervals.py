@@ -225,7 +225,7 @@ def best_intervals(
         offsets[level] = top
 
     bounds = np.empty(bins + 2, np.int64)
-    links = np.empty((4, 2 * bins + 2), np.int64)
+    links = np.empty((4, 2 * bins + 2), np.int32)
     costs = np.empty((3, bins + 1), np.float64)
     room = most_room = effort // 8 if effort // 8 > _EXACT_BINS else _EXACT_BINS
     cheapest = np.empty((room + 1, room + 1), np.float64)
