@@ -18,6 +18,12 @@ QUERY_CHARACTERS = Limit(100_000, "characters", "Make it a view in the database.
 CUTOFFS = Limit(10_000, "cutoffs", "Space them more widely, or narrow start and end.")
 CLASSES = Limit(1_000, "classes", 'Group the rare ones, or pass task="regression".')
 CANDIDATES = Limit(1_000_000, "candidates", "Ask for fewer.")
+POSTGRES_COLUMNS = Limit(
+    1_600, "columns on PostgreSQL", "Split the feature set with keep, and export each part."
+)
+SAVED_BYTES = Limit(256_000_000, "bytes", "Check that it is the right file.")
+FORMULA_DEPTH = Limit(120, "levels", "Build it in fewer steps.")
+FORMULA_NODES = Limit(200_000, "nodes when written out", "Build it in fewer steps.")
 
 
 def check(limit: Limit, amount: int, subject: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from sqlfe.compiler.dialects import postgres, spark
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import FormulaError
 from sqlfe.formula.operator import Operator
@@ -15,6 +16,7 @@ _FORMS = {
     # Whole-number codes turn into floats wherever a data frame holds a missing one.
     "float_text": "CASE WHEN ABS($x) < 1e15 AND $x = FLOOR($x) THEN CAST(CAST($x AS BIGINT) AS TEXT)"
     " WHEN ABS($x) < 1e100 THEN CAST($x AS TEXT) END",
+    "sortable_text": "$x",
     "timestamp": "CAST($x AS TIMESTAMP)",
     "timestamp_tz": "$x AT TIME ZONE 'UTC'",
     # A cast would round up, and could carry an event past its cutoff.
@@ -25,7 +27,7 @@ _FORMS = {
     "label_known": "DATE_DIFF('microsecond', $x, $cutoff) >= $microseconds",
     "fingerprint": "CAST(HASH($values) >> 1 AS BIGINT)",
 }
-_DIALECT_FORMS: dict[str, Mapping[str, str]] = {}
+_DIALECT_FORMS: dict[str, Mapping[str, str]] = {"postgres": postgres.FORMS, "spark": spark.FORMS}
 
 
 def form(name: str, dialect: str, /, **slots: Sql | Sequence[Sql]) -> Sql:

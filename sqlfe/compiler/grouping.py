@@ -7,10 +7,10 @@ from sqlglot import exp
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.expressions import Known, expression, slots
-from sqlfe.compiler.forms import applied
+from sqlfe.compiler.forms import applied, form
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.formula.nodes import Aggregate, Node
-from sqlfe.formula.operator import Over
+from sqlfe.formula.operator import Kind, Over
 
 # From this many aggregates up, a selection is faster as a WHERE of its own than as a CASE in each.
 OWN_SCAN_FROM = 6
@@ -64,7 +64,7 @@ def grouped(
     values = {}
     for name, aggregate in batch.items():
         condition = conditions[aggregate.where]
-        parts = [_only_if(condition, expression(arg, rows.known, dialect)) for arg in aggregate.args]
+        parts = [_only_if(condition, _operand(arg, rows, dialect)) for arg in aggregate.args]
         filled = slots(aggregate.operator, parts)
         values[name] = applied(aggregate.operator, dialect, row=_each_row(condition), **filled)
     return syntax.select(keys | values, rows.source, where=where, group=list(keys.values()))
@@ -79,7 +79,7 @@ def _over_tally(
     conditions: Mapping[tuple[Node, ...], Sql | None],
 ) -> exp.Select:
     """Count each value once for all selections: far cheaper than DISTINCT or MODE in each aggregate."""
-    value = expression(next(iter(batch.values())).args[0], rows.known, dialect)
+    value = _operand(next(iter(batch.values())).args[0], rows, dialect)
     counted = {selection: f"__n{position + 1}" for position, selection in enumerate(conditions)}
     counts = {
         name: fill("NULLIF(COUNT($row), 0)", row=_each_row(conditions[selection]))
@@ -97,6 +97,11 @@ def _over_tally(
         for name, a in batch.items()
     }
     return syntax.select(outer | values, syntax.aliased(tally, "tally"), group=list(outer.values()))
+
+
+def _operand(node: Node, rows: Rows, dialect: str) -> Sql:
+    value = expression(node, rows.known, dialect)
+    return form("sortable_text", dialect, x=value) if node.kind is Kind.CATEGORY else value
 
 
 def _each_row(condition: Sql | None) -> Sql:

@@ -1,6 +1,6 @@
 """Whole queries: a chain of named steps from the stored tables to one row for each root row."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -15,6 +15,7 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recency, RootValue, Route
 from sqlfe.formula.wording import written
+from sqlfe.schema import Storage
 
 _LEARNED_COLUMNS = exp.TableAlias(
     this=syntax.identifier("learned"), columns=[syntax.identifier("key"), syntax.identifier("value")]
@@ -53,10 +54,13 @@ class Compiler:
         source: Callable[[str], exp.Table] = syntax.table,
         dialect: str = "duckdb",
         reserved: Iterable[str] = (),
+        *,
+        own: Mapping[str, Storage] | None = None,
+        blank: Container[tuple[str | None, str]] = (),
     ) -> None:
         self.context = context
         self.dialect = dialect
-        self.tables = Tables(context, source, dialect)
+        self.tables = Tables(context, source, dialect, own or {}, blank)
         self.steps: dict[str, Sql] = {}
         self.learned_steps: dict[str, Learned] = {}
         names = [table.name for table in context.schema.tables]
@@ -72,9 +76,13 @@ class Compiler:
         reader = Reader(self.tables, name)
         source = syntax.aliased(self.tables.source(name) if root is None else root, reader.alias)
         own = [syntax.star(reader.alias)] if keep is None else [syntax.column(c, reader.alias) for c in keep]
+        # PostgreSQL cannot leave the helper columns out of a star, so the row travels as one value.
+        packed = keep is None and self.dialect == "postgres"
+        own = [fill('CAST($row AS RECORD) AS "__own"', "postgres", row=own[0])] if packed else own
         scope = _Scope(reader.alias, reader, source)
         values = self._compute(scope, list(features.values()), own)
         kept = [syntax.star(values.step, self._helpers)] if keep is None else [_of(values, c) for c in keep]
+        kept = [fill("($row).*", "postgres", row=_of(values, "__own"))] if packed else kept
         return self._finish(values, features, kept)
 
     def derived(
@@ -178,7 +186,10 @@ class Compiler:
         if pending:
             related = self._layer(label, related, pending, False)
         rows = Rows(syntax.table(related.step), keys, _unqualified(related.known))
-        for batch in pack(aggregates):
+        # Only DuckDB keeps a step's rows for all who read them. The others would repeat its joins.
+        for batch in (
+            pack(aggregates) if self.dialect == "duckdb" else pack(aggregates, own_scan_from=1 << 30)
+        ):
             named = {self._name(aggregate, at_root=False): aggregate for aggregate in batch}
             step = self._step(f"{label}_totals", grouped(rows, named, self.dialect))
             values.joins.append(syntax.join(syntax.table(step), self._same(keys, step, values), "LEFT"))

@@ -1,6 +1,7 @@
 """Reading a table's columns and lookups as of a cutoff. Every rule about time is here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 
@@ -18,6 +19,12 @@ from sqlfe.schema import Role, Storage
 REQUESTS = "asked"
 
 _NUMBER_FORMS = {Storage.FLOAT: "number", Storage.BOOLEAN: "boolean"}
+_TYPES = {
+    **dict.fromkeys((Storage.TEXT, Storage.LABEL, Storage.OTHER), "TEXT"),
+    **dict.fromkeys((Storage.INTEGER, Storage.DECIMAL), "BIGINT"),
+    Storage.FLOAT: "DOUBLE",
+    Storage.TIMESTAMP_TZ: "TIMESTAMPTZ",
+}
 _TIME_FORMS = {
     Storage.DATE: "timestamp",
     Storage.TIMESTAMP_NS: "timestamp_ns",
@@ -25,15 +32,28 @@ _TIME_FORMS = {
 }
 
 
+@dataclass
 class Tables:
-    """Where the tables are, and a record of what has been read from them."""
+    """Where the tables are, and a record of what has been read from them.
 
-    def __init__(self, context: Context, source: Callable[[str], exp.Table], dialect: str) -> None:
-        self.context = context
-        self.source = source
-        self.dialect = dialect
-        self.columns_read: dict[str, set[str]] = {}
-        self.lookups: set[Link] = set()
+    The rows being scored may come from elsewhere than the root, so they count as the table None, and
+    `own` says how they are stored. A `blank` column holds only NULLs, of whatever type.
+    """
+
+    context: Context
+    source: Callable[[str], exp.Table]
+    dialect: str
+    own: Mapping[str, Storage] = field(default_factory=dict)
+    blank: Container[tuple[str | None, str]] = ()
+    read: set[tuple[str | None, str]] = field(default_factory=set)
+    lookups: set[Link] = field(default_factory=set)
+
+    @property
+    def columns_read(self) -> dict[str, set[str]]:
+        columns: dict[str, set[str]] = {}
+        for table, name in sorted(self.read, key=str):
+            columns.setdefault(table or self.context.root, set()).add(name)
+        return columns
 
 
 class Reader:
@@ -133,8 +153,13 @@ class Reader:
         return self._form(_TIME_FORMS[storage], x=stored) if storage in _TIME_FORMS else stored
 
     def _stored(self, via: Route, name: str) -> Sql:
-        self._tables.columns_read.setdefault(self._table_at(via), set()).add(name)
-        return syntax.column(name, self._joined(via))
+        place = (None if self._outer_cutoff is None and not via else self._table_at(via), name)
+        self._tables.read.add(place)
+        alias = self._joined(via)
+        if place in self._tables.blank:
+            storage = self._storage(via, name)
+            return fill(f"CAST(NULL AS {_TYPES.get(storage, storage)})")
+        return syntax.column(name, alias)
 
     def _joined(self, via: Route) -> str:
         if via not in self._aliases:
@@ -150,6 +175,8 @@ class Reader:
         return via[-1].table if via else self._table
 
     def _storage(self, via: Route, name: str) -> Storage:
+        if self._outer_cutoff is None and not via and name in self._tables.own:
+            return self._tables.own[name]
         return self._context.schema.table(self._table_at(via)).field(name).storage
 
     def _form(self, name: str, **slots: Sql) -> Sql:

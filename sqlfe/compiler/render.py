@@ -1,8 +1,36 @@
 """From a tree to the text that one engine runs."""
 
+from sqlglot import ErrorLevel
+from sqlglot.errors import UnsupportedError
+
+from sqlfe.compiler.dialects import postgres, spark
+from sqlfe.compiler.dialects.rewriting import Rules, rewritten
+from sqlfe.compiler.readable import READABLE
 from sqlfe.compiler.syntax import Sql
+from sqlfe.errors import FormulaError, TaskError, suggest
+
+_RULES: dict[str, Rules] = {"duckdb": {}, "postgres": postgres.RULES, "spark": spark.RULES}
+DIALECTS = tuple(_RULES)
+
+
+def check_dialect(dialect: str) -> None:
+    if dialect not in DIALECTS:
+        raise TaskError(f"There is no dialect {dialect!r}. {suggest(dialect, DIALECTS)}")
 
 
 def render(tree: Sql, dialect: str, *, pretty: bool = False) -> str:
-    # Other dialects' generators edit the tree as they go, so they get a copy without shared nodes.
-    return tree.sql(dialect=dialect, pretty=pretty, copy=dialect != "duckdb")
+    """The SQL of `tree`. `pretty` lays it out for people.
+
+    >>> from sqlfe.compiler.syntax import column, fill
+    >>> render(fill("EXTRACT(ISODOW FROM $x)", x=column("Sent at")), "spark")
+    'EXTRACT(DOW_ISO FROM `Sent at`)'
+    """
+    passes = [rules for rules in (_RULES[dialect], READABLE if pretty else {}) if rules]
+    # Other dialects' generators edit the tree as they go. Rewriting gives them a copy without shared nodes.
+    tree = rewritten(tree, passes) if passes else tree
+    try:
+        return tree.sql(
+            dialect=dialect, pretty=pretty, copy=False, max_text_width=110, unsupported_level=ErrorLevel.RAISE
+        )
+    except UnsupportedError as error:
+        raise FormulaError(f"The query cannot be written for {dialect}: {error}") from error

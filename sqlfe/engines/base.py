@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.syntax import Sql
+from sqlfe.output import PathLike
 from sqlfe.schema import Storage
 
 Item = TypeVar("Item")
@@ -27,6 +29,26 @@ class Engine(ABC):
     @abstractmethod
     def fetch(self, query: Sql) -> pa.Table:
         """The whole result of `query`."""
+
+    @abstractmethod
+    def stream(self, query: Sql) -> pa.RecordBatchReader:
+        """The result in batches and in order. The reader outlives `scratch`, and leaves the engine free."""
+
+    @abstractmethod
+    def write_parquet(self, query: Sql, path: Path) -> int:
+        """Write the result, in order, to a new `path`, and count its rows."""
+
+    @abstractmethod
+    def catalog_of(self, database: PathLike | None) -> str | None:
+        """The catalogue name of a database file, or of the default database. None if it is not open."""
+
+    @abstractmethod
+    def create_table(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> int:
+        """Keep the result for good, in a database file or the default database, and count its rows."""
+
+    @abstractmethod
+    def create_view(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> None:
+        """Keep the query for good, in a database file or the default database."""
 
     @abstractmethod
     def scratch(self) -> AbstractContextManager[None]:

@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from tempfile import TemporaryDirectory
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Self
 
 import duckdb
@@ -18,12 +19,16 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.render import render
-from sqlfe.compiler.syntax import Sql, fill, identifier, table
+from sqlfe.compiler.syntax import Sql, fill, identifier, literal, table
+from sqlfe.engines import duckdb_output
 from sqlfe.engines.base import Engine, Item, Result
 from sqlfe.errors import EngineError
+from sqlfe.output import PathLike
 from sqlfe.schema import Storage
 
 log = logging.getLogger(__name__)
+
+BATCH_ROWS = 16_384
 
 _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
 _STORAGE = {
@@ -51,6 +56,8 @@ class DuckDBEngine(Engine):
         self._blocks: list[list[exp.Table]] = []
         self._serial = itertools.count()
         self._worker = threading.local()
+        # Only a connection of the engine's own has a spill folder that we made.
+        self._spill: str | None = None
 
     @classmethod
     def in_memory(
@@ -62,6 +69,7 @@ class DuckDBEngine(Engine):
         with _explained():
             engine = cls(duckdb.connect(config={k: str(v) for k, v in settings.items() if v is not None}))
         engine.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        engine._spill = spill.name
         weakref.finalize(engine, spill.cleanup)
         return engine
 
@@ -90,6 +98,37 @@ class DuckDBEngine(Engine):
             return self.fetch(query)
         finally:
             self.connection.unregister(name)
+
+    def stream(self, query: Sql) -> pa.RecordBatchReader:
+        # An open result would block the connection, so the batches wait in a file that has no name.
+        text = render(query, self.dialect)
+        try:
+            spool = TemporaryFile(dir=self._spill)  # noqa: SIM115
+            with _explained(text), self.connection.sql(text).to_arrow_reader(BATCH_ROWS) as batches:
+                options = pa.ipc.IpcWriteOptions(compression="lz4")
+                with pa.ipc.new_stream(spool, batches.schema, options=options) as writer:
+                    for batch in batches:
+                        writer.write_batch(batch)
+        except (OSError, pa.ArrowException) as error:
+            raise EngineError(f"The result could not be streamed. {error}") from error
+        spool.seek(0)
+        return pa.ipc.open_stream(spool)
+
+    def write_parquet(self, query: Sql, path: Path) -> int:
+        place = render(literal(str(path.absolute())), self.dialect)
+        return self.run(f"COPY ({render(query, self.dialect)}) TO {place} (FORMAT parquet)")[0][0]
+
+    def catalog_of(self, database: PathLike | None) -> str | None:
+        return duckdb_output.attached_as(self.run, database)
+
+    def create_table(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> int:
+        with duckdb_output.writable(self.run, database, owns_connection=bool(self._spill)) as catalog:
+            made = duckdb_output.create(self.run, catalog, name, query, "TABLE", overwrite=overwrite)
+            return self.run(fill("SELECT COUNT(*) FROM $made", made=made))[0][0]
+
+    def create_view(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> None:
+        with duckdb_output.writable(self.run, database, owns_connection=bool(self._spill)) as catalog:
+            duckdb_output.create(self.run, catalog, name, query, "VIEW", overwrite=overwrite)
 
     @contextmanager
     def scratch(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -11,68 +12,107 @@ from sqlglot import exp
 from sqlfe.compiler import syntax
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, fill
-from sqlfe.errors import SchemaError, TaskError
+from sqlfe.errors import SourceError, TaskError
 from sqlfe.features import requirements
+from sqlfe.features.binding import Binding, key_problems, require, require_cutoffs
+from sqlfe.features.entities import Entities, Moment, entities_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
-from sqlfe.warehouse import Warehouse
+from sqlfe.warehouse import Warehouse, frames
 
-POSITION = "__position"
-
-
-def transform(
-    wh: Warehouse, context: Context, features: Mapping[str, Node], where: str | None, rows: Any
-) -> pa.Table:
-    with feature_query(wh, context, features, where, rows) as query:
-        result = wh.engine.fetch(query)
-    # Arrow reorders a wide table much faster than SQL sorts it.
-    order = pc.sort_indices(result[POSITION])
-    return result.drop_columns(POSITION).take(order)
+POSITION = "__sqlfe_position"
 
 
-@contextmanager
-def feature_query(
-    wh: Warehouse, context: Context, features: Mapping[str, Node], where: str | None, rows: Any
-) -> Iterator[exp.Select]:
-    """The checked query for the root's columns, each row's POSITION, and the features."""
-    with wh.engine.scratch():
-        root = wh.source(context.root) if rows is None else wh.engine.store(_as_arrow(rows))
-        own = wh.engine.describe(root)
-        found = {
-            table.name: {field.name: field.storage for field in table.fields} for table in wh.schema.tables
-        }
-        needed = requirements.reads(context, features.values())
-        found[context.root] = found.get(context.root, {}) | own
-        requirements.require(requirements.mismatches(context, needed.columns_read, found))
-        if clash := sorted(features.keys() & {name.lower() for name in own}):
-            raise SchemaError(f"The rows already have a column {clash[0]!r}. Drop it, or rename the feature.")
-        for link in needed.lookups:
-            wh.check_parent(link.table, link.other)
-        chosen = syntax.select(
-            {POSITION: fill("ROW_NUMBER() OVER ()")},
-            syntax.aliased(root, context.root),
-            where=[] if where is None else [syntax.user_sql(where, "condition")],
-            first=[exp.Star()],
-        )
-        if context.cutoff in own:
-            require_cutoffs(wh, context, chosen)
-        compiler = Compiler(requirements.rebound(context, found), wh.source, wh.engine.dialect, reserved=own)
-        yield compiler.features(features, root=chosen)
+@dataclass(frozen=True)
+class Job:
+    """Features to compute, and the rows to compute them for. See `FeatureSet.transform`."""
+
+    wh: Warehouse
+    context: Context
+    features: Mapping[str, Node]
+    where: str | None = None
+    rows: Any = None
+    as_of: Moment | None = None
+
+    def __post_init__(self) -> None:
+        require_warehouse(self.wh)
+
+    def table(self) -> pa.Table:
+        with self.numbered() as query:
+            result = self.wh.engine.fetch(query)
+        # Arrow reorders a wide table much faster than SQL sorts it.
+        order = pc.sort_indices(result[POSITION])
+        return result.drop_columns(POSITION).take(order)
+
+    @contextmanager
+    def ordered(self) -> Iterator[exp.Select]:
+        """The checked query for the root's columns and the features, in the root's order."""
+        with self.numbered() as query:
+            everything = syntax.star(without=[POSITION])
+            yield syntax.select({}, query, first=[everything], order=[syntax.column(POSITION)])
+
+    @contextmanager
+    def numbered(self) -> Iterator[exp.Select]:
+        """The checked query for the root's columns, each row's POSITION, and the features."""
+        with self.checked() as (compiler, chosen):
+            yield compiler.features(self.features, root=chosen)
+
+    @contextmanager
+    def checked(self) -> Iterator[tuple[Compiler, Sql]]:
+        """A compiler for the tables at hand, and the chosen rows with their POSITION."""
+        wh, context = self.wh, self.context
+        with wh.engine.scratch():
+            entities = self._entities()
+            entities.require_room_for([*self.features, POSITION])
+            needs = requirements.reads(context, self.features.values())
+            binding = Binding.of(needs, entities, wh)
+            compiler = binding.compiler(_sources(wh), wh.engine.dialect, entities)
+            require(key_problems(wh, needs, entities, binding))
+            chosen = syntax.select(
+                {POSITION: fill("ROW_NUMBER() OVER ()")},
+                syntax.aliased(entities.query, context.root),
+                where=[] if self.where is None else [syntax.user_sql(self.where, "condition")],
+                first=[exp.Star()],
+            )
+            if (None, context.cutoff) in needs.read:
+                require_cutoffs(wh, context, chosen)
+            yield compiler, chosen
+
+    def problems(self) -> list[str]:
+        """A sentence for each thing that keeps the features from being computed."""
+        needs = requirements.reads(self.context, self.features.values())
+        if self.rows is None and self.context.root not in self.wh.tables:
+            return [f"The features need a table {self.context.root!r}, or other rows in its place."]
+        with self.wh.engine.scratch():
+            entities = self._entities()
+            binding = Binding.of(needs, entities, self.wh)
+            return binding.problems or list(dict.fromkeys(key_problems(self.wh, needs, entities, binding)))
+
+    def _entities(self) -> Entities:
+        wh, rows = self.wh, self.context.root if self.rows is None else self.rows
+        if isinstance(rows, str):
+            name, source, columns = wh.table_name(rows), wh.source(rows), wh.columns(rows)
+        else:
+            name, source = self.context.root, wh.engine.store(_as_arrow(rows))
+            columns = wh.engine.describe(source)
+        return entities_of(self.context, name, source, columns, self.as_of, wh.engine.dialect)
 
 
-def require_cutoffs(wh: Warehouse, context: Context, rows: Sql) -> None:
-    query = fill(
-        "SELECT COUNT(*) AS n FROM $rows WHERE $x IS NULL", rows=rows, x=syntax.column(str(context.cutoff))
-    )
-    if missing := wh.engine.fetch(query)["n"][0].as_py():
-        raise TaskError(
-            f"{context.root}.{context.cutoff} is NULL in {missing:,} rows, and each row needs a cutoff. "
-            "Fill them in, or leave them out with `where`."
-        )
+def require_warehouse(wh: object) -> None:
+    if not isinstance(wh, Warehouse):
+        raise TaskError(f"Pass the warehouse that sqlfe.connect returns, not a {type(wh).__name__}.")
+
+
+def _sources(wh: Warehouse) -> Any:
+    """The compiler asks after every table it knows of, also those that no feature reads."""
+    present = set(wh.tables)
+    return lambda name: wh.source(name) if name in present else syntax.table(name)
 
 
 def _as_arrow(rows: Any) -> pa.Table:
     try:
-        return pa.table(rows)
-    except (TypeError, ValueError, pa.ArrowException) as error:
-        raise TaskError(f"`rows` must be an Arrow, pandas or Polars table: {error}") from error
+        return frames.to_arrow("rows", rows)
+    except SourceError as error:
+        raise TaskError(
+            f"`rows` must be a table's name, or an Arrow, pandas or Polars table. {error}"
+        ) from error

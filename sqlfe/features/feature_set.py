@@ -1,18 +1,19 @@
 """The result of a search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from sqlglot import exp
 
-from sqlfe.compiler import syntax
 from sqlfe.compiler.query import Compiler
-from sqlfe.compiler.render import render
-from sqlfe.errors import FormatError, FormulaError, SchemaError
-from sqlfe.features import applying, requirements, saved
+from sqlfe.errors import FormatError, FormulaError, SchemaError, TaskError
+from sqlfe.features import curating, recoding, requirements, saved, verification, writing
+from sqlfe.features.applying import Job
+from sqlfe.features.entities import Moment
+from sqlfe.features.exporting import Export
 from sqlfe.features.records import Feature, Findings
+from sqlfe.features.verification import Verification
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.formula.operator import Kind
@@ -26,6 +27,7 @@ _SUMMARY = pa.schema(
         **dict.fromkeys(("level", "construction_cost"), pa.float64()),
         "type": pa.string(),
         "parts": pa.int64(),
+        "reads": pa.list_(pa.string()),
     }
 )
 
@@ -47,6 +49,8 @@ class FeatureSet:
         for feature in self.features:
             if feature.formula.kind not in (Kind.NUMBER, Kind.CATEGORY):
                 raise FormulaError(f"Feature {feature.name!r} must be a number or a category.")
+            if not feature.name.isprintable():
+                raise FormulaError(f"The name {feature.name!r} holds a character that cannot be printed.")
             if not feature.name or feature.name.lower() in taken:
                 raise FormulaError(f"The name {feature.name!r} is empty or already taken. Choose another.")
             taken.add(feature.name.lower())
@@ -62,43 +66,178 @@ class FeatureSet:
 
     def summary(self) -> pa.Table:
         """A row for each feature, then one for each scored column of the root (stage "native")."""
+        listed = self.features + self.native
         rows = [
             (
                 *(f.name, notation(f.formula), description(f.formula), f.stage),
                 *(f.level, f.construction_cost, f.formula.kind.value, max(len(f.parts), 1)),
+                [f"{table}.{name}" for table, names in read.items() for name in names],
             )
-            for f in self.features + self.native
+            for f, read in zip(
+                listed, requirements.reads_of_each(self.context, (f.formula for f in listed)), strict=True
+            )
         ]
         return pa.Table.from_pylist([dict(zip(_SUMMARY.names, row, strict=True)) for row in rows], _SUMMARY)
 
-    def transform(self, wh: Warehouse, *, where: str | None = None, rows: Any = None) -> pa.Table:
+    def reads(self, name: str | None = None) -> dict[str, list[str]]:
+        """The columns, by table, that one feature reads, or that all of them do."""
+        chosen = self.features if name is None else curating.named(self.features, name)
+        return requirements.listed(requirements.reads(self.context, (f.formula for f in chosen)).columns_read)
+
+    def keep(self, names: str | Iterable[str]) -> "FeatureSet":
+        """Only these features, in this order."""
+        return self._with(curating.named(self.features, names))
+
+    def drop(self, names: str | Iterable[str]) -> "FeatureSet":
+        """All features but these."""
+        dropped = {feature.name for feature in curating.named(self.features, names)}
+        return self._with([feature for feature in self.features if feature.name not in dropped])
+
+    def rename(self, names: Mapping[str, str]) -> "FeatureSet":
+        """The same features, with each old name in `names` replaced by its new one."""
+        return self._with(curating.renamed(self.features, names))
+
+    def union(self, other: "FeatureSet") -> "FeatureSet":
+        """These features, then the formulas that only `other` has. Both must answer the same question."""
+        if not isinstance(other, FeatureSet):
+            raise TaskError(f"A feature set can be united with another, not with a {type(other).__name__}.")
+        context = curating.common_context(self.context, other.context)
+        features = curating.united(context, self.features, other.features)
+        findings = curating.united_findings(
+            self.findings, self.features, other.findings, other.features, features
+        )
+        return FeatureSet(context, features, self.native, findings)
+
+    __or__ = union
+
+    def check(self, wh: Warehouse, *, rows: Any = None, as_of: Moment | None = None) -> list[str]:
+        """A sentence for each way in which `wh` falls short of what the features need."""
+        return Job(wh, self.context, self.formulas, None, rows, as_of).problems()
+
+    def transform(
+        self, wh: Warehouse, *, where: str | None = None, rows: Any = None, as_of: Moment | None = None
+    ) -> pa.Table:
         """The root's own columns and then the features, one row for each root row, in the root's order.
 
-        `where` is a SQL condition on the root. `rows` is a table to use in place of the root.
+        `rows` is a table, or the name of one, to use in place of the root. `where` is a SQL condition on
+        it. `as_of` gives every row the same cutoff: "now", or a date or time.
         """
-        return applying.transform(wh, self.context, self.formulas, where, rows)
+        return Job(wh, self.context, self.formulas, where, rows, as_of).table()
+
+    def stream(
+        self, wh: Warehouse, *, where: str | None = None, rows: Any = None, as_of: Moment | None = None
+    ) -> pa.RecordBatchReader:
+        """What `transform` gives, a batch at a time."""
+        return writing.stream(Job(wh, self.context, self.formulas, where, rows, as_of))
+
+    def to_parquet(
+        self,
+        wh: Warehouse,
+        path: PathLike,
+        *,
+        where: str | None = None,
+        rows: Any = None,
+        as_of: Moment | None = None,
+        overwrite: bool = False,
+    ) -> int:
+        """Write what `transform` gives to a Parquet file, and return the number of rows."""
+        return writing.to_parquet(Job(wh, self.context, self.formulas, where, rows, as_of), path, overwrite)
+
+    def to_table(
+        self,
+        wh: Warehouse,
+        name: str,
+        database: PathLike | None = None,
+        *,
+        where: str | None = None,
+        rows: Any = None,
+        as_of: Moment | None = None,
+        overwrite: bool = False,
+    ) -> int:
+        """Write what `transform` gives to a table in the DuckDB file `database`, or else in the
+        warehouse itself, and return the number of rows."""
+        job = Job(wh, self.context, self.formulas, where, rows, as_of)
+        return writing.to_table(job, name, database, overwrite)
+
+    def to_view(
+        self,
+        wh: Warehouse,
+        name: str,
+        database: PathLike | None = None,
+        *,
+        rows: str | None = None,
+        as_of: Moment | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Create the view in the DuckDB file `database`, or else in the warehouse itself."""
+        writing.to_view(Job(wh, self.context, self.formulas, None, rows, as_of), name, database, overwrite)
 
     def to_sql(
-        self, *, dialect: str = "duckdb", view: str | None = None, tables: Mapping[str, str] | None = None
+        self,
+        *,
+        dialect: str = "duckdb",
+        view: str | None = None,
+        tables: Mapping[str, str] | None = None,
+        rows: str | None = None,
+        as_of: Moment | None = None,
+        source: Warehouse | None = None,
     ) -> str:
-        """One SELECT that gives what `transform` gives. `view` wraps it in CREATE VIEW, and `tables`
-        maps table names to qualified ones."""
+        """One SELECT that gives what `transform` gives, for "duckdb", "postgres" or "spark".
 
-        def source(name: str) -> exp.Table:
-            return (
-                exp.to_table(tables[name], quoted=True) if tables and name in tables else syntax.table(name)
-            )
+        `view` wraps it in CREATE VIEW, and `tables` maps table names to qualified ones. `rows` and `as_of`
+        make it a scoring query. With `source`, it reads that warehouse's files and queries by itself.
+        """
+        return Export(self.context, self.formulas, dialect, tables, rows, as_of, source).text(view)
 
-        query: syntax.Sql = Compiler(self.context, source, dialect).features(self.formulas)
-        if view is not None:
-            query = exp.Create(this=syntax.table(view), kind="VIEW", expression=query)
-        return render(query, dialect, pretty=True)
+    def to_dbt(
+        self,
+        directory: PathLike,
+        *,
+        name: str = "features",
+        dialect: str = "duckdb",
+        tables: Mapping[str, str] | None = None,
+        rows: str | None = None,
+        as_of: Moment | None = None,
+        source: Warehouse | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write a dbt project whose model `name` is what `to_sql` gives, with descriptions and tests."""
+        from sqlfe.features.dbt import write_project
+
+        export = Export(self.context, self.formulas, dialect, tables, rows, as_of, source)
+        write_project(export, name, directory, overwrite)
+
+    def verify(
+        self,
+        wh: Warehouse,
+        *,
+        on: Any = None,
+        tables: Mapping[str, str] | None = None,
+        upload: bool = False,
+        where: str | None = None,
+    ) -> Verification:
+        """Run the export on an engine, and compare its values with what `transform` gives on `wh`.
+
+        `on` is a PostgreSQL URL or connection, or a Spark master, Connect URL or session; without it, the
+        warehouse's own engine. `upload` copies the data there for the while; else its own tables are read.
+        """
+        return verification.verify(Job(wh, self.context, self.formulas, where), on, tables, upload)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the feature set as JSON, which `sqlfe.load` reads back."""
         write_text(
             path, saved.encode(self.context, self.features, self.native, self.findings), overwrite=overwrite
         )
+
+    def recode(self, method: str = "part", *, categories: str | None = None) -> "FeatureSet":
+        """The features and the root's own columns, recoded by their MODL parts or scaled.
+
+        `method` is "part", "label", "dummies", "information", "rank", "standard" or "minmax". The last
+        three suit numbers only, and give categories dummies, unless `categories` names another method.
+        """
+        columns, findings = self.features + self.native, Findings(self.findings.task, self.findings.classes)
+        recoded = recoding.recoded(self.context, columns, findings.classes, method, categories)
+        return FeatureSet(self.context, recoded, findings=findings)
 
     def report(self, path: PathLike, wh: Warehouse | None = None, *, overwrite: bool = False) -> None:
         """Write the report, one HTML file that needs no network. `wh` adds what it noted about the data."""
@@ -110,6 +249,10 @@ class FeatureSet:
         from sqlfe.report.page import framed, page
 
         return framed(page(self))
+
+    def _with(self, features: Sequence[Feature]) -> "FeatureSet":
+        findings = curating.findings_for(self.findings, self.features, features)
+        return FeatureSet(self.context, tuple(features), self.native, findings)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -123,7 +266,8 @@ def load(path: PathLike) -> FeatureSet:
     parts = saved.decode(path)
     try:
         features = FeatureSet(*parts)
-        requirements.reads(features.context, features.formulas.values())
+        Compiler(features.context).features(features.formulas)
+        requirements.reads(features.context, (column.formula for column in features.native))
     except (FormulaError, SchemaError) as error:
         raise FormatError(f"{path} is damaged: {error}") from error
     return features

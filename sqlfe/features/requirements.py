@@ -1,68 +1,53 @@
-"""What a set of formulas needs from a warehouse, and whether a warehouse has it."""
+"""Which tables and columns formulas read."""
 
 from collections.abc import Iterable, Mapping
-
-from msgspec.structs import replace
+from functools import lru_cache
 
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.reading import Tables
-from sqlfe.errors import SchemaError, suggest
 from sqlfe.formula.context import Context
-from sqlfe.formula.nodes import Node
-from sqlfe.schema import Field, Role, Schema, Storage
+from sqlfe.formula.nodes import Aggregate, Constant, Node, Recency, call
+from sqlfe.formula.operator import Kind
 
 
 def reads(context: Context, formulas: Iterable[Node]) -> Tables:
     """The columns and lookups that the SQL for `formulas` reads."""
     compiler = Compiler(context)
-    compiler.features({f"f{position}": formula for position, formula in enumerate(formulas)})
+    probes = dict.fromkeys(probe for formula in formulas for probe in _probes(formula))
+    compiler.features({f"f{position}": probe for position, probe in enumerate(probes)})
     return compiler.tables
 
 
-def rebound(context: Context, found: Mapping[str, Mapping[str, Storage]]) -> Context:
-    """`context` with the storage that its columns have in the tables at hand."""
-    tables = []
-    for table in context.schema.tables:
-        actual = found.get(table.name, {})
-        fields = tuple(
-            replace(field, storage=actual.get(field.name, field.storage)) for field in table.fields
-        )
-        tables.append(replace(table, fields=fields))
-    return replace(context, schema=Schema(tuple(tables), context.schema.relationships))
+def reads_of_each(context: Context, formulas: Iterable[Node]) -> list[dict[str, list[str]]]:
+    """For each formula, the columns it reads by table."""
+    known: dict[Node, set[tuple[str | None, str]]] = {}
+    found = []
+    for formula in formulas:
+        for probe in _probes(formula):
+            if probe not in known:
+                known[probe] = reads(context, [probe]).read
+        columns: dict[str, set[str]] = {}
+        for table, name in set().union(*(known[probe] for probe in _probes(formula))):
+            columns.setdefault(table or context.root, set()).add(name)
+        found.append(listed(columns))
+    return found
 
 
-def mismatches(
-    context: Context, needed: Mapping[str, set[str]], found: Mapping[str, Mapping[str, Storage]]
-) -> list[str]:
-    """A sentence for each needed table or column that is missing or has changed its type."""
-    problems = []
-    for table, columns in needed.items():
-        if table not in found:
-            problems.append(f"The features need a table {table!r}. {suggest(table, found)}")
-            continue
-        for name in sorted(columns):
-            field = context.schema.table(table).field(name)
-            if name not in found[table]:
-                problems.append(f"The features need the column {table}.{name}. {suggest(name, found[table])}")
-            elif not _can_stand_in(found[table][name], field):
-                now = found[table][name]
-                problems.append(
-                    f"Column {table}.{name} held {field.storage} and now holds {now}. Cast it back."
-                )
-    return problems
+def listed(columns: Mapping[str, set[str]]) -> dict[str, list[str]]:
+    return {table: sorted(columns[table]) for table in sorted(columns)}
 
 
-def require(problems: list[str]) -> None:
-    if problems:
-        raise SchemaError(" ".join(problems[:5]))
-
-
-def _can_stand_in(storage: Storage, field: Field) -> bool:
-    was = field.storage
-    if field.role is not Role.NUMBER and Storage.BOOLEAN in (was, storage):
-        return was is storage
-    return (storage.is_number, storage.is_time, storage is Storage.OTHER) == (
-        was.is_number,
-        was.is_time,
-        False,
-    )
+@lru_cache(maxsize=1 << 14)
+def _probes(node: Node) -> tuple[Node, ...]:
+    """Tiny formulas that together read what `node` reads. Many features share few of them."""
+    if isinstance(node, Constant):
+        return ()
+    if isinstance(node, Recency):
+        return _probes(node.time)
+    inner = tuple(dict.fromkeys(probe for child in node.children for probe in _probes(child)))
+    if isinstance(node, Aggregate):
+        selections = [(), *((call("NotNull", probe),) for probe in inner)]
+        return tuple(Aggregate("Count", (), node.route, where) for where in selections)
+    if node.children:
+        return inner
+    return (call("Days", node) if node.kind is Kind.TIME else node,)

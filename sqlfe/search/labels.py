@@ -10,7 +10,7 @@ from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, column, fill, literal
 from sqlfe.computing.examples import POSITION, ROW, Examples
 from sqlfe.errors import TaskError
-from sqlfe.features.applying import require_cutoffs
+from sqlfe.features.binding import require_cutoffs
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Cutoff, call
 from sqlfe.schema import Role, Storage

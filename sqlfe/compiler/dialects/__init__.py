@@ -1,0 +1,1 @@
+"""Where each engine parts from DuckDB, beyond what sqlglot translates correctly."""

@@ -1,0 +1,61 @@
+"""PostgreSQL 14 and later."""
+
+import re
+
+from sqlglot import exp
+
+from sqlfe import limits
+from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.errors import FormulaError
+
+FORMS = {
+    "float_text": "CASE WHEN ABS($x) < 1e15 AND $x = FLOOR($x) THEN CAST(CAST($x AS BIGINT) AS TEXT)"
+    " WHEN ABS($x) < 1e16 AND $x = FLOOR($x) THEN CAST(CAST($x AS BIGINT) AS TEXT) || '.0'"
+    " WHEN ABS($x) >= 1 AND ABS($x) < 1e16 THEN CAST(CAST(CAST($x AS TEXT) AS DECIMAL) AS TEXT)"
+    " WHEN ABS($x) < 1e100 THEN CAST($x AS TEXT) END",
+    "timestamp_ns": "$x",
+    # Ties go by code point, whatever the database's locale.
+    "sortable_text": '$x COLLATE "C"',
+}
+
+_NEEDS_ESCAPE = re.compile(r"[\\\x00-\x1f]")
+
+
+def _literal(node: exp.Literal) -> Sql:
+    if not node.is_string or not _NEEDS_ESCAPE.search(node.this):
+        return node
+    if "\0" in node.this:
+        raise FormulaError(f"postgres cannot hold the text {node.this!r}. Drop the features that use it.")
+    # Only an escape string reads the same under either setting of standard_conforming_strings.
+    escaped = _NEEDS_ESCAPE.sub(lambda found: f"\\x{ord(found[0]):02x}", node.this)
+    return verbatim("E'" + escaped.replace("'", "''") + "'")
+
+
+def _difference(node: exp.DateDiff) -> Sql:
+    if not counts_microseconds(node):
+        return node
+    return fill("(EXTRACT(EPOCH FROM $end - $start) * 1000000)", end=node.this, start=node.expression)
+
+
+def _step(node: exp.CTE) -> Sql:
+    # A step that is read twice would be computed whole, and a filter on one entity would stop there.
+    node.set("materialized", False)
+    query = node.this
+    is_plain = isinstance(query, exp.Select) and not any(map(query.args.get, ("group", "distinct", "order")))
+    if is_plain and any(not isinstance(item.unalias(), exp.Column | exp.Star) for item in query.expressions):
+        # The planner pastes a plain step's expressions into every use, which is exponential in a chain of
+        # steps. Ordering by a constant sorts nothing and lets filters through, but keeps the step whole.
+        query.set("order", exp.Order(expressions=[verbatim("NULL::INT")]))
+    return node
+
+
+def _select(node: exp.Select) -> Sql:
+    widths: dict[str, int] = {}
+    for name, query in [*((step.alias, step.this) for step in node.ctes), ("", node)]:
+        widths[name] = sum(widths.get(item.text("table"), 1) if item.is_star else 1 for item in query.selects)
+        limits.check(limits.POSTGRES_COLUMNS, widths[name], "A step of the query")
+    return node
+
+
+RULES: Rules = {exp.Literal: _literal, exp.DateDiff: _difference, exp.CTE: _step, exp.Select: _select}

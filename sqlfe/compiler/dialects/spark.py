@@ -1,0 +1,70 @@
+"""Spark SQL 4, in ANSI mode or out of it."""
+
+import re
+
+from sqlglot import exp
+
+from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.errors import FormulaError
+
+FORMS = {
+    # Java writes 1.0E-5 and 1.23456785E7 where DuckDB writes 1e-05 and 12345678.5.
+    "float_text": "CASE WHEN ABS($x) < 1e15 AND $x = FLOOR($x) THEN CAST(CAST($x AS BIGINT) AS STRING)"
+    " WHEN ABS($x) >= 1e-4 AND ABS($x) < 1e16"
+    " THEN REGEXP_REPLACE(CAST(CAST(CAST($x AS STRING) AS DECIMAL(38, 21)) AS STRING), '(?<![.])0+$', '')"
+    " WHEN ABS($x) < 1e100 THEN REGEXP_REPLACE(CAST($x AS STRING), '([.]0)?E.*', '')"
+    " || FORMAT_STRING('e%+03d', CAST(SUBSTRING_INDEX(CAST($x AS STRING), 'E', -1) AS INT)) END",
+    # A cast would go through the session's time zone.
+    "timestamp_tz": "TIMESTAMPADD(MICROSECOND, UNIX_MICROS($x), CAST('1970-01-01' AS TIMESTAMP_NTZ))",
+    "timestamp_ns": "CAST($x AS TIMESTAMP_NTZ)",
+    "fingerprint": "SHIFTRIGHTUNSIGNED(XXHASH64($values), 1)",
+}
+
+# Spark replaces ${name} anywhere in a statement before it parses it.
+_NEEDS_ESCAPE = re.compile(r"\$(?=\{)|[\\'\x00-\x1f]")
+
+
+def _literal(node: exp.Literal) -> Sql:
+    if not node.is_string or not _NEEDS_ESCAPE.search(node.this):
+        return node
+    return verbatim(f"'{_NEEDS_ESCAPE.sub(_escape, node.this)}'")
+
+
+def _escape(found: re.Match[str]) -> str:
+    return f"\\{found[0]}" if found[0] in "\\'" else f"\\u{ord(found[0]):04x}"
+
+
+def _identifier(node: exp.Identifier) -> Sql:
+    if "${" in node.this:
+        raise FormulaError(f"spark would take part of the name {node.this!r} for a variable. Rename it.")
+    return node
+
+
+def _difference(node: exp.DateDiff) -> Sql:
+    if not counts_microseconds(node):
+        return node
+    # TIMESTAMPDIFF goes through the session's time zone, and is an hour off around a change of clocks.
+    template = "DIV($end - $start, INTERVAL '0.000001' SECOND)"
+    return fill(template, "spark", end=node.this, start=node.expression)
+
+
+def _extract(node: exp.Extract) -> Sql:
+    if node.name.upper() == "ISODOW":
+        node.set("this", verbatim("DOW_ISO"))
+    return node
+
+
+def _window(node: exp.Window) -> Sql:
+    if isinstance(node.this, exp.RowNumber) and not node.args.get("order"):
+        node.set("order", exp.Order(expressions=[verbatim("MONOTONICALLY_INCREASING_ID()")]))
+    return node
+
+
+RULES: Rules = {
+    exp.Literal: _literal,
+    exp.Identifier: _identifier,
+    exp.DateDiff: _difference,
+    exp.Extract: _extract,
+    exp.Window: _window,
+}

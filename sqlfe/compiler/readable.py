@@ -1,0 +1,69 @@
+"""What makes an export read well without changing its meaning: comments, and no needless quotes."""
+
+import re
+import textwrap
+from functools import cache
+
+from sqlglot import Dialect, Generator, exp
+
+from sqlfe.compiler.dialects.rewriting import Rules
+from sqlfe.compiler.syntax import Sql, literal
+
+_PLAIN_NAME = re.compile("[a-z_][a-z0-9_]*")
+# Words that some engine reserves, and sqlglot does not list.
+_ALSO_RESERVED = (
+    "at by columns concurrently current_path excluded generated grouping_id lambda minus nearest system_user "
+    "try_cast unpack"
+)
+# sqlglot's layout turns this text into a line break wherever it stands.
+_LINE_BREAK = Generator.SENTINEL_LINE_BREAK
+# Editors and template engines rewrite carriage returns.
+_FRAGILE = re.compile(f"[\r\0]|_(?={_LINE_BREAK[1:]})")
+_LONGEST_COMMENT = 600
+
+
+def comment(text: str) -> str:
+    r"""`text` as whole comment lines, whatever it holds.
+
+    >>> comment("one\nDROP TABLE two; ${x}")
+    '-- one DROP TABLE two; $ {x}\n'
+    """
+    text = text if len(text) <= _LONGEST_COMMENT else f"{text[:_LONGEST_COMMENT]}..."
+    if not text.isprintable():
+        text = "".join(letter if letter.isprintable() else " " for letter in text)
+    text = text.replace(_LINE_BREAK, " ").replace("${", "$ {")
+    lines = [text] if len(text) <= 104 else textwrap.wrap(text, 104)
+    # On Spark, a backslash at the end of a line carries the comment on to the next.
+    return "".join(f"-- {line}.\n" if line.rstrip().endswith("\\") else f"-- {line}\n" for line in lines)
+
+
+def commented(tree: Sql, text: str) -> Sql:
+    return exp.Tag(this=tree, prefix=comment(text), postfix="")
+
+
+@cache
+def _keywords() -> frozenset[str]:
+    words = _ALSO_RESERVED.split()
+    for name in ("duckdb", "postgres", "redshift", "spark"):
+        dialect = Dialect.get_or_raise(name)
+        words += [*dialect.generator_class.RESERVED_KEYWORDS, *dialect.tokenizer_class.KEYWORDS]
+    return frozenset(part for word in words for part in word.lower().split())
+
+
+def _identifier(node: exp.Identifier) -> Sql:
+    if _PLAIN_NAME.fullmatch(node.this) and node.this not in _keywords():
+        node.args["quoted"] = False
+    return node
+
+
+def _literal(node: exp.Literal) -> Sql:
+    if not node.is_string or not _FRAGILE.search(node.this):
+        return node
+    first, *rest = _FRAGILE.split(node.this)
+    parts = [literal(first)]
+    for letter, text in zip(_FRAGILE.findall(node.this), rest, strict=True):
+        parts += [exp.Anonymous(this="CHR", expressions=[literal(ord(letter))]), literal(text)]
+    return exp.Anonymous(this="CONCAT", expressions=parts)
+
+
+READABLE: Rules = {exp.Identifier: _identifier, exp.Literal: _literal}

@@ -1,0 +1,83 @@
+"""The rows to compute features for: the root, or another table in its place, as of a given time."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.forms import form
+from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.errors import SchemaError, TaskError
+from sqlfe.formula.context import Context
+from sqlfe.schema import Storage
+
+Moment = str | date | datetime
+
+
+@dataclass(frozen=True)
+class Entities:
+    """`columns` are those of `query`, or None if they are unknown. The `added` ones are known either way."""
+
+    label: str
+    query: Sql
+    columns: Mapping[str, Storage] | None
+    added: Mapping[str, Storage]
+
+    def require_room_for(self, names: Iterable[str]) -> None:
+        own = {name.lower() for name in self.columns or ()}
+        if clash := next((name for name in names if name.lower() in own), None):
+            raise SchemaError(f"The rows already have a column {clash!r}. Drop it, or rename the feature.")
+
+
+def entities_of(
+    context: Context,
+    name: str,
+    source: exp.Table,
+    columns: Mapping[str, Storage] | None,
+    as_of: Moment | None,
+    dialect: str,
+) -> Entities:
+    """The table `name` in the root's place. A parent of the root lends its key under the root's name for it."""
+    values: dict[str, Sql] = {}
+    added: dict[str, Storage] = {}
+    links = [r for r in context.schema.relationships if (r.parent, r.child) == (name, context.root)]
+    if len(links) == 1 and name != context.root and columns is not None:
+        for theirs, ours in zip(links[0].parent_key, links[0].child_key, strict=True):
+            if theirs != ours and theirs in columns:
+                values[ours], added[ours] = syntax.column(theirs), columns[theirs]
+    if as_of is not None:
+        if context.cutoff is None:
+            raise TaskError("These features were found without a cutoff, so `as_of` would hide nothing.")
+        values[context.cutoff], added[context.cutoff] = _moment(as_of, dialect), Storage.TIMESTAMP
+    if not values:
+        return Entities(name, source, columns, added)
+    if columns is None:
+        query = syntax.select(values, source)
+        return Entities(
+            name, exp.Select(**{**query.args, "expressions": [*query.selects, exp.Star()]}), None, added
+        )
+    lowered = {own.lower() for own in added}
+    kept = {own: kind for own, kind in columns.items() if own in added or own.lower() not in lowered}
+    now = {**added, **kept} | added if added.keys() - kept.keys() else kept | added
+    query = syntax.select(
+        {own: values.get(own) or syntax.column(own) for own in now}, syntax.aliased(source, "entities")
+    )
+    return Entities(name, query, now, added)
+
+
+def _moment(as_of: Moment, dialect: str) -> Sql:
+    """A timestamp without a zone. One with a zone, and the present, are given in UTC."""
+    if as_of == "now":
+        return form("timestamp_tz", dialect, x=fill("CURRENT_TIMESTAMP"))
+    try:
+        moment = datetime.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
+        moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+        text = datetime.fromisoformat(moment.isoformat()).isoformat(" ")
+    except (OverflowError, TypeError, ValueError) as error:
+        raise TaskError(
+            f'`as_of` must be "now" or a time such as "2025-03-01 09:00", not {as_of!r}.'
+        ) from error
+    return form("timestamp", dialect, x=syntax.literal(text))

@@ -1,0 +1,165 @@
+"""A feature set as one SQL statement that runs without sqlfe."""
+
+import csv
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.dialects.rewriting import rewritten
+from sqlfe.compiler.readable import comment, commented
+from sqlfe.compiler.render import check_dialect, render
+from sqlfe.compiler.syntax import Sql
+from sqlfe.errors import FormulaError, SchemaError, TaskError, suggest
+from sqlfe.features import requirements
+from sqlfe.features.applying import require_warehouse
+from sqlfe.features.binding import Binding, related_tables
+from sqlfe.features.entities import Entities, Moment, entities_of
+from sqlfe.formula.context import Context
+from sqlfe.formula.names import MAX_NAME_BYTES
+from sqlfe.formula.nodes import Learned, Node
+from sqlfe.formula.wording import description
+from sqlfe.warehouse import Warehouse
+
+
+def qualified(name: str) -> exp.Table:
+    """The table that "name", "schema.name" or "catalog.schema.name" stands for. Case is kept.
+
+    >>> qualified('Sales."order.lines"').sql()
+    '"Sales"."order.lines"'
+    """
+    is_text = isinstance(name, str) and name.isprintable()
+    parts = next(csv.reader([name], delimiter="."), []) if is_text else []
+    if not 1 <= len(parts) <= 3 or not all(parts):
+        raise TaskError(f"{name!r} is no table name. Write name, schema.name or catalog.schema.name.")
+    return syntax.table(*parts)
+
+
+@dataclass
+class Export:
+    """One way to write the features down. See `FeatureSet.to_sql`."""
+
+    context: Context
+    features: Mapping[str, Node]
+    dialect: str = "duckdb"
+    tables: Mapping[str, str] | None = None
+    rows: str | None = None
+    as_of: Moment | None = None
+    source: Warehouse | None = None
+    # Once the query is built: the steps that hold learned values, and the stored tables that it names.
+    learned: dict[str, Learned] = field(default_factory=dict)
+    stored: dict[str, exp.Table] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_dialect(self.dialect)
+        if self.source is not None:
+            require_warehouse(self.source)
+        if self.rows is not None and not isinstance(self.rows, str):
+            raise TaskError("In SQL, `rows` must be the name of a table.")
+        known = [table.name for table in self.context.schema.tables] + (
+            self.source.tables if self.source else []
+        )
+        for name in self.tables or ():
+            # A map may list tables that these features do not need, but not a near miss of one they do.
+            if (
+                name not in known
+                and name != self.rows
+                and (hint := suggest(name, set(known) - {*self.tables})).startswith("Did")
+            ):
+                raise SchemaError(f"`tables` maps {name!r}, which the features do not know. {hint}")
+        for name in self.features:
+            if self.dialect == "postgres" and len(name.encode()) > MAX_NAME_BYTES:
+                raise FormulaError(f"postgres would cut {name!r} at {MAX_NAME_BYTES} bytes. Rename it.")
+
+    def text(self, view: str | None = None) -> str:
+        query: Sql = self.query()
+        if view is not None:
+            query = exp.Create(this=qualified(view), kind="VIEW", expression=query)
+        return self.header() + render(query, self.dialect, pretty=True)
+
+    def header(self) -> str:
+        context, count = self.context, len(self.features)
+        purpose = f", to predict {context.target}" if context.target else ""
+        lines = [f"{count} feature{'s' * (count != 1)} for each row of {self.rows or context.root}{purpose}."]
+        if context.cutoff:
+            cutoff = {None: f"its {context.cutoff}", "now": "the current time"}.get(self.as_of, self.as_of)
+            lines.append(f"A row sees only what was known strictly before {cutoff}.")
+        return "".join(map(comment, [*lines, "Written by sqlfe."]))
+
+    def query(self, locate: Callable[[str], exp.Table] | None = None) -> exp.Select:
+        """`locate` gives the place of each stored table, a file included, in place of `tables`."""
+        wh, mapped = self.source, self.tables or {}
+        readers = {} if wh is None else wh.readers if self.dialect == "duckdb" and not locate else wh.queries
+        defined = {name: reader for name, reader in readers.items() if name not in mapped}
+
+        def place(name: str) -> exp.Table:
+            if name in defined:
+                return syntax.table(name)
+            return locate(name) if locate else self.place(name)
+
+        needs = requirements.reads(self.context, self.features.values())
+        entities = self._entities(place)
+        entities.require_room_for(self.features)
+        compiler = Binding.of(needs, entities, wh).compiler(place, self.dialect, entities)
+        keep = None if self.dialect == "duckdb" or entities.columns is None else list(entities.columns)
+        query = compiler.features(self.features, root=entities.query, keep=keep)
+        self.learned = compiler.learned_steps
+        used = {entities.label, *related_tables(needs)}
+        leading = self._definitions(defined, used, locate or self.place)
+        self.stored |= {name: place(name) for name in sorted(used - defined.keys())}
+        own = query.selects[: len(query.selects) - len(self.features)]
+        described = zip(query.selects[len(own) :], self.features.values(), strict=True)
+        columns = [*own, *(commented(sql, description(formula)) for sql, formula in described)]
+        steps = exp.With(expressions=[*leading, *query.ctes])
+        return exp.Select(**{**query.args, "expressions": columns, "with_": steps})
+
+    def place(self, name: str) -> exp.Table:
+        if self.tables and name in self.tables:
+            return qualified(self.tables[name])
+        return qualified(name) if name == self.rows and not self._is_known(name) else syntax.table(name)
+
+    def _is_known(self, name: str) -> bool:
+        in_source = self.source is not None and name in self.source.tables
+        return in_source or any(table.name == name for table in self.context.schema.tables)
+
+    def _entities(self, place: Callable[[str], exp.Table]) -> Entities:
+        name, wh = self.rows or self.context.root, self.source
+        if wh is not None and name not in (self.tables or {}):
+            name = wh.table_name(name)
+        if wh is not None and name in wh.tables:
+            columns = wh.columns(name)
+        elif self._is_known(name):
+            columns = {column.name: column.storage for column in self.context.schema.table(name).fields}
+        else:
+            columns = None
+        return entities_of(self.context, name, place(name), columns, self.as_of, self.dialect)
+
+    def _definitions(
+        self, defined: Mapping[str, Sql], used: set[str], locate: Callable[[str], exp.Table]
+    ) -> list[exp.CTE]:
+        """A step for each file or query that is `used`, and for the earlier ones that those name."""
+        steps: list[exp.CTE] = []
+        wanted, earlier = set(used), list(defined)
+        spelling = {name.casefold(): name for name in self.source.tables} if self.source else {}
+
+        def placed(table: exp.Table) -> Sql:
+            name = spelling.get(table.name.casefold())
+            if name is None or table.db or table.name.casefold() in local:
+                return table
+            if name in earlier:
+                wanted.add(name)
+                return table
+            self.stored[name] = locate(name)
+            return syntax.aliased(self.stored[name], table.alias or table.name)
+
+        while earlier:
+            name = earlier.pop()
+            if name in wanted:
+                local = {step.alias.casefold() for step in defined[name].find_all(exp.CTE)}
+                reader = rewritten(defined[name], [{exp.Table: placed}])
+                # Each use then reads only the columns and rows that it needs.
+                inlined = False if self.dialect == "duckdb" else None
+                alias = exp.TableAlias(this=syntax.identifier(name))
+                steps.insert(0, exp.CTE(this=reader, alias=alias, materialized=inlined))
+        return steps

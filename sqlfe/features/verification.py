@@ -1,0 +1,169 @@
+"""Running an export on its engine, and comparing the result with the warehouse's own."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.dialects.rewriting import verbatim
+from sqlfe.compiler.forms import form
+from sqlfe.compiler.syntax import Sql
+from sqlfe.engines.base import Engine
+from sqlfe.engines.target import Target, opened
+from sqlfe.errors import EngineError, TaskError
+from sqlfe.features import requirements
+from sqlfe.features.applying import Job
+from sqlfe.features.exporting import Export
+from sqlfe.schema import Storage
+
+RELATIVE_TOLERANCE = 1e-9
+# Terms that cancel leave rounding dust. It is measured against the column's typical size, or 1 if that is less.
+DUST = 1e-12
+
+_PORTABLE_FORMS = {Storage.LABEL: "text", Storage.OTHER: "text", Storage.TIMESTAMP_NS: "timestamp_ns"}
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A column that differs in so many `rows`, with the first of them as an example."""
+
+    column: str
+    rows: int
+    expected: Any
+    found: Any
+    at: Mapping[str, Any]
+
+    def __str__(self) -> str:
+        place = ", ".join(f"{name} = {value}" for name, value in list(self.at.items())[:4])
+        example = f"expected {self.expected!r}, found {self.found!r}{place and f' where {place}'}"
+        return f"{self.column} differs in {self.rows:,} row{'s' * (self.rows != 1)}: {example}."
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`problems` kept the values from being compared at all."""
+
+    dialect: str
+    features: int
+    rows: int = 0
+    problems: tuple[str, ...] = ()
+    differences: tuple[Difference, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems and not self.differences
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        if self.ok:
+            return f"All {self.features:,} features agree on {self.dialect}, over {self.rows:,} rows."
+        if self.problems:
+            return "\n  ".join([f"The features could not be compared on {self.dialect}.", *self.problems])
+        count = f"{len(self.differences):,} of {self.features:,} features differ on {self.dialect}."
+        return "\n  ".join([count, *map(str, self.differences)])
+
+
+def verify(job: Job, on: Any, tables: Mapping[str, str] | None, upload: bool) -> Verification:
+    if upload and (on is None or tables):
+        raise TaskError(
+            "`upload` copies the data to the engine `on`, so it needs that, and takes no `tables`."
+        )
+    if on is None:
+        return _verify_on(job, job.wh.engine, tables)
+    with opened(on) as target:
+        return _verify_on(job, target, _uploaded(job, target) if upload and not job.problems() else tables)
+
+
+def _verify_on(job: Job, engine: Engine | Target, tables: Mapping[str, str] | None) -> Verification:
+    wh, dialect, count = job.wh, engine.dialect, len(job.features)
+    if problems := job.problems():
+        return Verification(dialect, count, problems=tuple(problems))
+    # Rows that agree on what the features read of them have the same features, so that lines them up.
+    own = wh.columns(job.context.root)
+    read = requirements.reads(job.context, job.features.values()).read
+    key = job.context.schema.table(job.context.root).key
+    keys = {name: own[name] for name in own if (None, name) in read or name in key} or dict(
+        [*own.items()][:1]
+    )
+    with job.numbered() as query:
+        expected = wh.engine.fetch(_compared(query, keys, job, wh.engine.dialect))
+    text = Export(job.context, job.features, dialect, tables, source=wh).text()
+    where = [] if job.where is None else [syntax.user_sql(job.where, "condition")]
+    try:
+        found = engine.fetch(_compared(verbatim(f"\n{text}\n"), keys, job, dialect, where))
+        found = found.cast(expected.schema)
+    except (EngineError, pa.ArrowException) as error:
+        return Verification(dialect, count, problems=(str(error),))
+    if len(found) != len(expected):
+        problem = f"The export gives {len(found):,} rows, not {len(expected):,}. Do both hold the same data?"
+        return Verification(dialect, count, problems=(problem,))
+    expected, found = (rows.take(_order(rows, list(keys))) for rows in (expected, found))
+    if misfits := list(differences(expected, found, list(keys), [])):
+        problems = [f"The rows of {job.context.root} are not the same: {misfit}" for misfit in misfits]
+        return Verification(dialect, count, problems=tuple(problems))
+    differing = differences(expected, found, list(job.features), list(keys))
+    return Verification(dialect, count, len(found), differences=tuple(differing))
+
+
+def differences(
+    expected: pa.Table, found: pa.Table, names: Sequence[str], keys: Sequence[str]
+) -> Iterator[Difference]:
+    """The columns among `names` in which two tables with their rows in one order differ."""
+    for name in names:
+        ours, theirs = expected[name], found[name]
+        alike = _close(ours, theirs) if pa.types.is_floating(ours.type) else pc.equal(ours, theirs)
+        same = pc.coalesce(alike, pc.and_(ours.is_null(), theirs.is_null()))
+        if wrong := pc.indices_nonzero(pc.invert(same)).to_pylist():
+            at = {key: expected[key][wrong[0]].as_py() for key in keys}
+            yield Difference(name, len(wrong), ours[wrong[0]].as_py(), theirs[wrong[0]].as_py(), at)
+
+
+def _close(ours: pa.ChunkedArray, theirs: pa.ChunkedArray) -> pa.Array:
+    first, second = ours.to_numpy(), theirs.to_numpy()
+    sizes = np.abs(first[np.isfinite(first)])
+    dust = DUST * max(1.0, float(np.median(sizes)) if len(sizes) else 0)
+    close = np.isclose(second, first, rtol=RELATIVE_TOLERANCE, atol=dust, equal_nan=True)
+    return pa.array(close, mask=pc.or_(ours.is_null(), theirs.is_null()).to_numpy())
+
+
+def _order(rows: pa.Table, keys: Sequence[str]) -> pa.Array:
+    numbered = rows.select(keys).rename_columns([f"k{position}" for position in range(len(keys))])
+    return pc.sort_indices(numbered, [(name, "ascending") for name in numbered.column_names])
+
+
+def _compared(
+    result: Sql, keys: Mapping[str, Storage], job: Job, dialect: str, where: Sequence[Sql] = ()
+) -> exp.Select:
+    forms = {**_PORTABLE_FORMS, Storage.TIMESTAMP_TZ: "timestamp_tz"}
+    values = _portable(keys, forms, dialect) | {name: syntax.column(name) for name in job.features}
+    return syntax.select(values, syntax.aliased(result, job.context.root), where=where)
+
+
+def _uploaded(job: Job, target: Target) -> dict[str, str]:
+    wh, root = job.wh, job.context.root
+    needed = requirements.reads(job.context, job.features.values()).columns_read
+    places = {}
+    for table, names in {**needed, root: set(wh.columns(root))}.items():
+        columns = {name: storage for name, storage in wh.columns(table).items() if name in names}
+        values = _portable(columns, _PORTABLE_FORMS, wh.engine.dialect)
+        places[table] = target.upload(
+            wh.engine.stream(syntax.select(values, syntax.aliased(wh.source(table), table)))
+        )
+    return places
+
+
+def _portable(columns: Mapping[str, Storage], forms: Mapping[Storage, str], dialect: str) -> dict[str, Sql]:
+    """The columns in types that every engine has."""
+    return {
+        name: form(forms[storage], dialect, x=syntax.column(name))
+        if storage in forms
+        else syntax.column(name)
+        for name, storage in columns.items()
+    }

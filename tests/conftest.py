@@ -1,0 +1,1 @@
+from tests.servers import dbt, postgres, spark  # noqa: F401

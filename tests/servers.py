@@ -1,0 +1,132 @@
+"""Fixtures that start real engines on this machine alone, once for each test process.
+
+A test whose engine is missing is skipped with the reason, or fails if SQLFE_REQUIRE_ENGINES=1.
+"""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+
+def missing(reason):
+    if os.environ.get("SQLFE_REQUIRE_ENGINES") == "1":
+        pytest.fail(f"{reason}, and SQLFE_REQUIRE_ENGINES is set")
+    pytest.skip(reason)
+
+
+def require_module(name, engine):
+    if importlib.util.find_spec(name) is None:
+        missing(f"{engine} is missing: the Python package {name} is not installed")
+
+
+def postgres_programs():
+    on_path = [Path(found)] if (found := shutil.which("initdb")) else []
+    found = [*on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    return found[-1].resolve().parent if found else None
+
+
+@contextmanager
+def postgres_server(programs):
+    """The URL of a new server that listens on a unix socket only."""
+    # The server refuses to run as root.
+    owner = {"user": "nobody"} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory(prefix="sqlfe-pg-") as folder:
+        if owner:
+            shutil.chown(folder, **owner)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, capture_output=True, cwd=folder, **owner)
+
+        run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        # A zone with daylight saving shows up any SQL that depends on the session's.
+        settings = f"-c listen_addresses='' -k {folder} -c fsync=off -c timezone=America/New_York"
+        run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", settings, "start")
+        try:
+            yield f"postgresql://postgres@{quote(folder, safe='')}/postgres"
+        finally:
+            run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+@contextmanager
+def spark_session(folder, master="local[2]", **settings):
+    """A session whose ports are all on loopback. Its JVM ends with it."""
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    from sqlfe.engines.spark_target import LOCAL_SETTINGS
+
+    os.environ.update(
+        SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
+    )
+    settings = {**LOCAL_SETTINGS, "spark.sql.warehouse.dir": str(folder), **settings}
+    session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
+    try:
+        yield session
+    finally:
+        gateway = SparkContext._gateway
+        session.stop()
+        gateway.shutdown()
+        gateway.proc.stdin.close()
+        gateway.proc.wait()
+        SparkContext._gateway = SparkContext._jvm = None
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A PostgreSQL server's URL."""
+    require_module("psycopg", "PostgreSQL")
+    if (programs := postgres_programs()) is None:
+        missing("PostgreSQL is missing: initdb was not found")
+    with postgres_server(programs) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A local SparkSession, in a zone with daylight saving."""
+    require_module("pyspark", "Spark")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        missing("Spark is missing: java was not found")
+    settings = {
+        "spark.sql.session.timeZone": "America/New_York",
+        # Short runs on tiny tables spend their time compiling, so ask for less of it.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.adaptive.enabled": "false",
+    }
+    with spark_session(tmp_path_factory.mktemp("spark"), **settings) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def dbt():
+    """A function that runs `dbt build` in a project's folder, and returns what it printed."""
+    require_module("dbt", "dbt")
+    require_module("dbt.adapters.duckdb", "dbt")
+
+    def build(folder):
+        command = [
+            sys.executable,
+            "-c",
+            "from dbt.cli.main import cli; cli()",
+            "build",
+            "--profiles-dir",
+            ".",
+        ]
+        environment = {**os.environ, "DO_NOT_TRACK": "1"}
+        done = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return build
