@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sqlfe.errors import *  # noqa: F403
+    from sqlfe.estimators import BayesClassifier as BayesClassifier
+    from sqlfe.estimators import BayesRegressor as BayesRegressor
+    from sqlfe.estimators import FeatureTransformer as FeatureTransformer
     from sqlfe.features.feature_set import FeatureSet as FeatureSet
     from sqlfe.features.feature_set import load as load
     from sqlfe.features.predictor import Predictor as Predictor
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from sqlfe.search.aggregates import Aggregates as Aggregates
     from sqlfe.search.discovery import discover as discover
     from sqlfe.search.guided import Guided as Guided
+    from sqlfe.search.interactions.ranking import rank_pairs as rank_pairs
     from sqlfe.search.interactions.stage import Interactions as Interactions
     from sqlfe.search.prediction import fit_predictor as fit_predictor
     from sqlfe.search.trees import Trees as Trees
@@ -29,8 +33,10 @@ _EXPORTS = {
     "search.aggregates": "Aggregates",
     "search.guided": "Guided",
     "search.discovery": "discover",
+    "search.interactions.ranking": "rank_pairs",
     "search.interactions.stage": "Interactions",
     "search.trees": "Trees",
+    "estimators": "FeatureTransformer BayesClassifier BayesRegressor",
     "search.prediction": "fit_predictor",
     "features.predictor": "Predictor load_predictor",
 }

@@ -1,0 +1,108 @@
+"""Which pairs of operands are worth combining."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from sqlfe.scoring import interaction, interaction_neighbours
+from sqlfe.scoring.gain import bin_numbers, lumped
+from sqlfe.search.interactions.operands import Operand
+from sqlfe.search.task import Task
+
+ESTIMATORS = ("binned", "neighbours")
+Couple = tuple[Operand, Operand]
+
+_BINNED_ROWS = 8_192
+# A formula that was built upon this many times is about a hundred nodes deep.
+MAX_STEPS = 10
+
+
+class PairTable:
+    """The interaction information with the target of each pair that may still be combined."""
+
+    def __init__(self, task: Task, estimator: str, max_order: float) -> None:
+        self.operands: list[Operand] = []
+        self._clock = task.clock
+        self._is_binned = estimator == "binned"
+        self._max_order = max_order
+        self._columns: list[np.ndarray] = []
+        self._pairs = np.empty((0, 2), np.int64)
+        self._information = np.empty(0)
+        self._rows = slice(_BINNED_ROWS if self._is_binned else interaction_neighbours.MAX_ROWS)
+        y = task.y[self._rows]
+        if not self._is_binned:
+            self._target = interaction_neighbours.positions(y, bool(task.classes))
+        elif task.classes:
+            self._target = lumped(y)[0]
+        else:
+            self._target = interaction.coarse(bin_numbers(y), False, interaction.bins_for(len(y)))
+
+    def extend(self, operands: Iterable[Operand]) -> None:
+        """Add operands, and their pairs with all the others."""
+        known = len(self.operands)
+        for operand in operands:
+            self.operands.append(operand)
+            self._columns.append(
+                operand.coarse[self._rows]
+                if self._is_binned
+                else interaction_neighbours.positions(operand.values.data[self._rows], operand.is_category)
+            )
+        pairs = self._allowed(np.arange(len(self.operands)))
+        pairs = pairs[pairs[:, 1] >= known]
+        measure, batch = (
+            (interaction.information, 4096) if self._is_binned else (interaction_neighbours.information, 4)
+        )
+        columns = np.array(self._columns)
+        for start in range(0, len(pairs), batch):
+            if self._clock.is_up():
+                return
+            found = measure(columns, pairs[start : start + batch], self._target)
+            self._pairs = np.r_[self._pairs, pairs[start : start + batch]]
+            self._information = np.r_[self._information, found]
+
+    def __len__(self) -> int:
+        return len(self._pairs)
+
+    def best(self, count: int) -> dict[Couple, float]:
+        order = np.argsort(-self._information, kind="stable")[:count]
+        return {
+            (self.operands[a], self.operands[b]): float(value)
+            for (a, b), value in zip(self._pairs[order], self._information[order], strict=True)
+        }
+
+    def remove(self, couples: Iterable[Sequence[Operand]]) -> None:
+        for couple in couples:
+            others = (self._pairs != [self.operands.index(operand) for operand in couple]).any(axis=1)
+            self._pairs, self._information = self._pairs[others], self._information[others]
+
+    def explaining(
+        self, residuals: np.ndarray, rows: np.ndarray, among: np.ndarray, count: int, rested: set[Couple]
+    ) -> tuple[list[Couple], list[Operand]]:
+        """The pairs, and the single operands, that say most about a model's `residuals` on some `rows`.
+
+        `among` are the positions of the operands to look at, and `rested` the pairs to pass over.
+        """
+        columns = np.zeros((len(self.operands), len(rows)), np.uint8)
+        columns[among] = [self.operands[position].coarse[rows] for position in among]
+        pairs = self._allowed(among)
+        alone = np.zeros(len(columns))
+        alone[among] = interaction.explained(columns, np.c_[among, among], residuals)
+        together = interaction.explained(columns, pairs, residuals) - alone[pairs].max(axis=1)
+        uses: Counter[Operand] = Counter()
+        couples: list[Couple] = []
+        for a, b in pairs[np.argsort(-together, kind="stable")]:
+            couple = self.operands[a], self.operands[b]
+            if couple not in rested and max(uses[operand] for operand in couple) <= count // 4:
+                uses.update(couple)
+                couples.append(couple)
+                if len(couples) == count:
+                    break
+        singles = (self.operands[position] for position in among[np.argsort(-alone[among], kind="stable")])
+        return couples, [operand for operand in singles if operand.steps < MAX_STEPS]
+
+    def _allowed(self, among: np.ndarray) -> np.ndarray:
+        pairs = among[np.transpose(np.triu_indices(len(among), 1))]
+        orders = np.array([operand.order for operand in self.operands])
+        steps = np.array([operand.steps for operand in self.operands])
+        return pairs[(orders[pairs].sum(axis=1) <= self._max_order) & (steps[pairs] < MAX_STEPS).all(axis=1)]

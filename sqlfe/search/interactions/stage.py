@@ -1,0 +1,135 @@
+"""The Interactions stage: its settings, the columns that it starts from, and the choice of a judge."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.metrics import get_scorer_names
+
+from sqlfe import progress
+from sqlfe.errors import TaskError
+from sqlfe.features.records import Pair
+from sqlfe.formula.nodes import Choice
+from sqlfe.formula.operators import arithmetic
+from sqlfe.formula.wording import notation
+from sqlfe.scoring.boosting import cross_fit
+from sqlfe.scoring.linear import one_thread
+from sqlfe.search.interactions import groups, loop
+from sqlfe.search.interactions.candidates import Builder
+from sqlfe.search.interactions.judges import Judge, ModelJudge
+from sqlfe.search.interactions.linear_judge import LinearJudge
+from sqlfe.search.interactions.operands import Operand
+from sqlfe.search.interactions.pairs import ESTIMATORS, PairTable
+from sqlfe.search.interactions.tree_judge import TreeJudge
+from sqlfe.search.interactions.workbench import Workbench
+from sqlfe.search.pool import Pool
+from sqlfe.search.settings import check_choice, check_number, check_whole, chosen_operators
+
+_LEARNED = (*groups.STATISTICS, "Code", "Frequency")
+OPERATORS = (*(operator.name for operator in arithmetic.OPERATORS if operator.name != "Clip"), *_LEARNED)
+PAPER_OPERATORS = tuple(name for name in OPERATORS if name not in ("Standard", "Log", "Cross", "Frequency"))
+MODES = ("iterate", "expand")
+
+_REPORTED_PAIRS = 20
+_FILTER_CELLS = 10_000_000
+# With fewer rows than this, no fold can tell a pattern from luck.
+_MIN_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """Combines the pairs of columns that say more about the target together than apart.
+
+    Each round tries the `operators` on the best `pairs`, by the "binned" or the "neighbours" `estimator`,
+    and keeps what helps the model. The search ends after `rounds`, or when the last `patience` scores
+    stop rising. A feature reads at most `order` of the starting columns, which are the best `columns`
+    of the pool. None picks what suits the model. `metric` is a scikit-learn scorer or its name, for a
+    model that is an estimator. With mode="expand" there is one round, on the best `share` of all pairs.
+    """
+
+    pairs: int | None = None
+    patience: int | None = None
+    rounds: int | None = None
+    order: int | None = None
+    columns: int = 50
+    operators: Sequence[str] | None = None
+    estimator: str = "binned"
+    metric: str | Callable[..., float] | None = None
+    mode: str = "iterate"
+    share: float = 0.2
+
+    def __post_init__(self) -> None:
+        check_whole("pairs", self.pairs, 1, optional=True)
+        check_whole("patience", self.patience, 2, optional=True)
+        check_whole("rounds", self.rounds, 0, optional=True)
+        check_whole("order", self.order, 1, optional=True)
+        check_whole("columns", self.columns, 2, 1_000)
+        chosen_operators("Interactions", self.operators, OPERATORS)
+        check_choice("estimator", self.estimator, ESTIMATORS)
+        check_choice("mode", self.mode, MODES)
+        if self.metric is not None and not callable(self.metric):
+            check_choice("metric", self.metric, get_scorer_names())
+        check_number("share", self.share, 0)
+        if not 0 < self.share <= 1:
+            raise TaskError(f"share must be above 0 and at most 1, not {self.share!r}.")
+
+    def run(self, pool: Pool) -> None:
+        task = pool.task
+        if self.metric is not None and isinstance(task.model, str):
+            raise TaskError(f"A metric needs a scikit-learn estimator as the model, not {task.model!r}.")
+        progress.advance(loop.TITLE, 0)
+        if len(task.y) < _MIN_ROWS or not (operands := starting_operands(pool, self.columns)):
+            return
+        with one_thread():
+            judge = self._judge(pool, operands)
+            given = {name: getattr(self, name) for name in ("pairs", "patience", "rounds", "order")}
+            habits = judge.habits._replace(**{name: n for name, n in given.items() if n is not None})
+            table = PairTable(task, self.estimator, habits.order or math.inf)
+            table.extend(operands)
+            pool.interactions = [pair for pair in ranked(table, _REPORTED_PAIRS) if pair.information > 0]
+            builder = Builder(Workbench(task.context), judge, self._allowed(pool), task.clock)
+            if self.mode == "expand":
+                features = loop.expand_and_reduce(task, table, builder, judge, habits, self.share)
+            else:
+                features = loop.iterate(task, table, builder, judge, habits)
+        pool.candidates += builder.tried - len(features)
+        for feature in features:
+            pool.evaluator.remember(feature.formula, feature.values)
+        prices = {feature.formula: feature.price for feature in features}
+        pool.admit(prices, "interactions", informative_only=False, vouched=True)
+
+    def _judge(self, pool: Pool, operands: Sequence[Operand]) -> Judge:
+        task = pool.task
+        if not isinstance(task.model, str):
+            return ModelJudge(task, operands, self.metric)
+        return (LinearJudge if task.model == "linear" else TreeJudge)(task, operands)
+
+    def _allowed(self, pool: Pool) -> set[str]:
+        allowed = set(chosen_operators("Interactions", self.operators, OPERATORS))
+        if pool.task.context.cutoff:
+            # A statistic over all training rows would show the earlier of them their future.
+            allowed -= {*groups.STATISTICS, "Frequency"}
+        return allowed
+
+
+def starting_operands(pool: Pool, most: int) -> list[Operand]:
+    """The pool's columns, or the `most` of them that a forest leans on."""
+    task = pool.task
+    # A decision tree was fitted to these very rows, and would fool any judge.
+    entries = [e for e in pool.entries.values() if not isinstance(e.formula, Choice) and e.codes.any()]
+    if len(entries) > most and not task.clock.is_up():
+        rows = slice(_FILTER_CELLS // len(entries))
+        codes, is_category = [e.codes[rows] for e in entries], [e.is_category for e in entries]
+        fit = cross_fit(
+            codes, is_category, task.y[rows], len(task.classes), task.folds[rows] // 2, seed=task.seed
+        )
+        entries = [entries[i] for i in np.sort(np.argsort(-fit.usage.sum(axis=0), kind="stable")[:most])]
+    if task.clock.is_up():
+        return []
+    values = pool.evaluator.values(entry.formula for entry in entries)
+    return [Operand(entry.formula, values[entry.formula], entry.price) for entry in entries]
+
+
+def ranked(table: PairTable, count: int) -> list[Pair]:
+    return [Pair(notation(a.formula), notation(b.formula), tau) for (a, b), tau in table.best(count).items()]

@@ -1,0 +1,53 @@
+"""Computing candidates in a DuckDB of the stage's own, from columns that are already at hand."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from sqlfe.compiler import needs, syntax
+from sqlfe.compiler.query import Compiler
+from sqlfe.engines.duckdb import DuckDBEngine
+from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Node
+from sqlfe.search.interactions.operands import Operand
+from sqlfe.search.interactions.recipes import HOLES, Recipe
+from sqlfe.search.values import Values
+
+_INPUTS = "operands"
+
+
+class Workbench:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        # One thread keeps the rows in order.
+        self._engine = DuckDBEngine.in_memory(threads=1)
+
+    def compute(self, formulas: Sequence[Node], known: Mapping[Node, Values]) -> list[Values]:
+        """`formulas` that read only `known` columns."""
+        inputs = {node: known[node].arrow() for node in needs.inputs(formulas, known)}
+        return [Values.of(column) for column in self._run(formulas, inputs)]
+
+    def stacked(
+        self, recipes: Sequence[Recipe], fillings: Sequence[Sequence[Operand]]
+    ) -> Iterator[np.ndarray]:
+        """For each recipe, its values with each of `fillings` in its holes, as fillings x rows.
+
+        The fillings are stacked into one long table, so the SQL does not grow with their number.
+        """
+        holes, rows = HOLES[: len(fillings[0])], len(fillings[0][0].values.data)
+        inputs: dict[Node, pa.Array] = {}
+        for hole, operands in zip(holes, zip(*fillings, strict=True), strict=True):
+            centres, scales = np.transpose([operand.standard for operand in operands])
+            inputs[hole.x] = Values(np.concatenate([operand.values.data for operand in operands])).arrow()
+            inputs[hole.centre] = pa.array(centres.repeat(rows))
+            inputs[hole.scale] = pa.array(scales.repeat(rows))
+        for column in self._run([recipe.build(*holes) for recipe in recipes], inputs):
+            yield column.to_numpy().reshape(len(fillings), rows)
+
+    def _run(self, formulas: Sequence[Node], inputs: Mapping[Node, pa.Array]) -> list[pa.ChunkedArray]:
+        names = {node: f"v{position}" for position, node in enumerate(inputs)}
+        wanted = {f"f{position}": formula for position, formula in enumerate(formulas)}
+        query = Compiler(self._context).derived(wanted, syntax.table(_INPUTS), names)
+        rows = pa.table({names[node]: column for node, column in inputs.items()})
+        return self._engine.fetch_over(_INPUTS, rows, query).columns
