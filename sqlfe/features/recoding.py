@@ -77,7 +77,12 @@ METHODS = {**_OF_CATEGORIES, "rank": _rank, **_SCALINGS}
 
 
 def recoded(
-    context: Context, columns: Sequence[Feature], classes: Sequence[str], method: str, categories: str | None
+    context: Context,
+    columns: Sequence[Feature],
+    classes: Sequence[str],
+    method: str,
+    categories: str | None,
+    taken: Sequence[Feature] = (),
 ) -> tuple[Feature, ...]:
     """New features in place of `columns`. One that has a single part gives none, unless it is scaled."""
     if categories is None:
@@ -88,7 +93,7 @@ def recoded(
     ):
         if given not in known:
             raise TaskError(f"There is no {what} {given!r}. {suggest(given, known)}")
-    namer = root_namer(context)
+    namer = root_namer(context, taken)
     features = []
     for column in columns:
         chosen = categories if column.formula.kind is Kind.CATEGORY else method
@@ -100,8 +105,9 @@ def recoded(
     return tuple(features)
 
 
-def root_namer(context: Context) -> Namer:
-    return Namer(field.name for field in context.schema.table(context.root).fields)
+def root_namer(context: Context, taken: Sequence[Feature] = ()) -> Namer:
+    """Hands out names that neither the root's columns nor the `taken` features have."""
+    return Namer([*(f.name for f in context.schema.table(context.root).fields), *(f.name for f in taken)])
 
 
 def suffixed(name: str, ending: str) -> str:

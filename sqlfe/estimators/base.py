@@ -1,0 +1,154 @@
+"""What the estimators share: their settings, and the way from X and y to a search and back."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from threading import RLock
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from sqlfe.durations import Duration
+from sqlfe.estimators.fold import Fold, as_stored, stored_types
+from sqlfe.estimators.inputs import InputError, as_input_error, as_labels, as_table
+from sqlfe.features.applying import require_warehouse
+from sqlfe.features.feature_set import FeatureSet
+from sqlfe.formula.names import Namer
+from sqlfe.search.discovery import discover
+from sqlfe.search.pool import Stage
+from sqlfe.warehouse import Warehouse, connect
+from sqlfe.warehouse.catalog import match
+
+# Clones share their warehouse, and its one connection serves one thread at a time.
+_WAREHOUSE_LOCK = RLock()
+
+
+@dataclass(repr=False, eq=False)
+class SearchEstimator(BaseEstimator):
+    """X holds rows of `table` in the `warehouse`, or is the only table. The settings are those of `discover`.
+
+    `target` is the name of y as a column, by default its own. That column of X is never an input.
+    """
+
+    warehouse: Warehouse | None = None
+    table: str | None = None
+    cutoff: str | None = None
+    _: KW_ONLY
+    target: str | None = None
+    horizon: Duration | None = None
+    where: str | None = None
+    exclude: Sequence[str] = ()
+    trust: Sequence[str] = ()
+    stages: Sequence[Stage] | None = None
+    max_features: int | None = 200
+    holdout: float = 0
+    sample_rows: int | None = None
+    time_budget: float | None = None
+    seed: int = 0
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+    def _read(self, x: Any, y: Any) -> tuple[pa.Table, np.ndarray]:
+        """The training rows without their target, and y. Settles what the columns are called."""
+        if self.warehouse is not None:
+            require_warehouse(self.warehouse)
+            if self.table is None:
+                raise InputError("With a warehouse, pass `table`: the one whose rows X holds.")
+        with as_input_error():
+            rows = as_table(x)
+            labels = as_labels(y, len(rows), type(self).__name__)
+            validate_data(self, x, skip_check_array=True)
+        name = getattr(y, "name", None)
+        target = self.target or (name if name and isinstance(name, str) else "target")
+        self._columns = self._names_of(rows, target)
+        rows = rows.rename_columns(self._columns)
+        twin = match(target, self._columns)
+        # A series derived from a column keeps its name: next month's price is not this month's.
+        if twin and not self.target and not np.array_equal(rows[twin].to_numpy(), labels):
+            target, twin = Namer(self._columns).fresh("target"), None
+        self._target = twin or target
+        return rows.drop_columns([twin] if twin else []), labels
+
+    def _names_of(self, rows: pa.Table, target: str) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return rows.column_names
+        if self.warehouse is None or self.table is None:
+            return [f"x{position}" for position in range(rows.num_columns)]
+        stored = list(self.warehouse.columns(self.table))
+        for names in (stored, [name for name in stored if name != match(target, stored)]):
+            if len(names) == rows.num_columns:
+                return names
+        raise InputError(
+            f"X has {rows.num_columns} unnamed columns, and {self.table!r} has {len(stored)}. "
+            "Pass a data frame, or name the one it lacks in `target`."
+        )
+
+    @contextmanager
+    def _searched(
+        self, rows: pa.Table, labels: np.ndarray, **job: Any
+    ) -> Iterator[tuple[FeatureSet, Warehouse]]:
+        """What the search finds on these rows, and the warehouse as it saw it."""
+        passed = ("cutoff", "horizon", "where", "trust", "stages", "max_features", "holdout", "sample_rows")
+        settings = {name: getattr(self, name) for name in (*passed, "time_budget", "seed")}
+        with self._training(rows, pa.array(labels)) as (wh, target, absent):
+            exclude = [*([self.exclude] if isinstance(self.exclude, str) else self.exclude), *absent]
+            yield discover(wh, table=self._root, target=target, exclude=exclude, **settings, **job), wh
+
+    @contextmanager
+    def _training(self, rows: pa.Table, labels: pa.Array) -> Iterator[tuple[Warehouse, str, list[str]]]:
+        """A warehouse with these labels and no others, the target's name, and the columns that X lacks."""
+        if (wh := self.warehouse) is None:
+            coded = [field.name for field in rows.schema if pa.types.is_dictionary(field.type)]
+            with self._alone(rows.append_column(self._target, labels), coded) as alone:
+                yield alone, self._target, []
+            return
+        with _WAREHOUSE_LOCK, wh.engine.scratch():
+            root, types = self._root, stored_types(wh, self._root)
+            target = match(self._target, types) or self._target
+            cutoff = self.cutoff and wh.column_name(root, self.cutoff)
+            reads_labels = bool(self.horizon is not None and cutoff and root in wh.time_columns)
+            if reads_labels and target not in types:
+                raise InputError(
+                    f"With a horizon, pass `target`: the column of {root!r} that holds the labels."
+                )
+            if not reads_labels:
+                types.pop(target, None)
+            fold = Fold(wh, root, as_stored(rows.append_column(target, labels), root, types), target, cutoff)
+            if reads_labels:
+                fold.require_stored_labels(target)
+            yield fold, target, [f"{root}.{name}" for name in fold.absent]
+
+    def _rows_of(self, x: Any) -> pa.Table:
+        """Rows to apply the fitted estimator to. They need not hold the target, even if X did."""
+        check_is_fitted(self)
+        inputs = [name for name in self._columns if name != self._target]
+        with as_input_error():
+            rows = as_table(x)
+            if inputs != self._columns and rows.column_names == inputs:
+                return rows
+            validate_data(self, x, skip_check_array=True, reset=False)
+        return rows.rename_columns(self._columns).select(inputs)
+
+    def _computed(self, features: FeatureSet, rows: pa.Table, wh: Warehouse | None = None) -> pa.Table:
+        """The columns of `features` for `rows`."""
+        if (wh := wh or self.warehouse) is None:
+            with self._alone(rows, []) as alone:
+                return features.transform(alone).select(features.names)
+        with _WAREHOUSE_LOCK:
+            stored = as_stored(rows, self._root, stored_types(wh, self._root))
+            return features.transform(wh, rows=stored).select(features.names)
+
+    def _alone(self, rows: pa.Table, categories: list[str]) -> Warehouse:
+        roles = {f"{self._root}.{name}": "category" for name in categories}
+        return connect({self._root: rows}, relationships=[], time_columns={}, roles=roles)
+
+    @property
+    def _root(self) -> str:
+        return self.warehouse.table_name(str(self.table)) if self.warehouse else self.table or "data"
