@@ -82,16 +82,6 @@ class Branch:
                 found = found.fill_null(empty)
             yield aggregate, found.take(groups)
 
-    def examples_with(self, rows: int) -> int:
-        """How many of the first examples have about `rows` related rows between them."""
-        return max(50, round(len(self.owners) * min(1, rows / max(self.size, 1))))
-
-    def sample(self, rows: int, values: Sequence[Node]) -> exp.Select:
-        """Stored `values` on about `rows` of the rows: all those of the first examples."""
-        early = fill("__owner < $examples", examples=literal(self.examples_with(rows)))
-        named = {f"s{position}": self.rows.known[value] for position, value in enumerate(values)}
-        return syntax.select(named, self.rows.source, where=[early])
-
 
 def related_rows(examples: Examples, path: Sequence[Route], values: Mapping[str, Node]) -> exp.Select:
     """OWNER and `values` for the rows at the end of a series of routes."""

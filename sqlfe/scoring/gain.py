@@ -120,6 +120,10 @@ class Residuals:
         sides = _best_sides(codes, is_category, self.pairs)[1]
         return Residuals(_stepped(codes, sides, self.pairs, share))
 
+    def centred(self, codes: np.ndarray) -> "Residuals":
+        """What is left once each code has an offset of its own."""
+        return Residuals(_stepped(codes, np.arange(2 * BINS), self.pairs, 1.0))
+
 
 @subroutine
 def side_gain(side: np.ndarray, total: np.ndarray) -> float:

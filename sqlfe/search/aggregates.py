@@ -47,13 +47,8 @@ class Aggregates:
         enabled = chosen_operators("Aggregates", self.operators, OPERATORS)
         root = task.root(self.depth)
         for route, child in root.children:
-            if not task.clock.is_up():
-                evaluator.prepare(
-                    child.path, plain_values(child, enabled)[: branch_width(evaluator.examples, route)]
-                )
-        if task.clock.is_up():
-            return {}
-        prior = Prior(
-            root, task.base_price, enabled, lambda place, values: evaluator.sample(place.path, values)
-        )
-        return prior.cheapest(self.candidates, task.seed)
+            if task.clock.is_up():
+                return {}
+            values = evaluator.survey.telling(child.path, plain_values(child, enabled))
+            evaluator.prepare(child.path, values[: branch_width(evaluator.examples, route)])
+        return Prior(root, task.base_price, enabled, evaluator.survey).cheapest(self.candidates, task.seed)

@@ -13,6 +13,7 @@ from sqlfe.features.records import Findings
 from sqlfe.search import results, sampling
 from sqlfe.search.aggregates import Aggregates
 from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
+from sqlfe.search.cautions import time_cautions
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.guided import Guided
 from sqlfe.search.labels import read_labels
@@ -22,6 +23,7 @@ from sqlfe.search.pool import NATIVE, Pool, Stage, best_first
 from sqlfe.search.question import ask, located
 from sqlfe.search.selection import select
 from sqlfe.search.settings import check_choice, check_number, check_whole
+from sqlfe.search.survey import Survey
 from sqlfe.search.task import Clock, Task
 from sqlfe.warehouse import Warehouse
 
@@ -78,8 +80,9 @@ def discover(
         root = Place(reach, context.root)
         stages = default_stages(root, model) if stages is None else stages
         routes = [child.route for child in root.children] if stages else []
-        learning = sampling.affordable(learning, routes, total, sample_rows)
-        evaluator = Evaluator(learning.examples)
+        survey = Survey(learning.examples)
+        learning = sampling.affordable(learning, survey, routes, total, sample_rows)
+        evaluator = Evaluator(learning.examples, survey)
         job = Task(learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
         copies = {
             place: remark
@@ -90,6 +93,10 @@ def discover(
 
         pool = Pool(job, evaluator)
         pool.admit(dict.fromkeys(job.root().own_columns, job.base_price), NATIVE, informative_only=False)
+        for stage in stages[1:]:
+            # Joining once for all stages is cheaper than once for each.
+            if isinstance(stage, Guided):
+                stage.prepare(pool)
         for stage in stages:
             if not clock.is_up():
                 stage.run(pool)
@@ -113,6 +120,7 @@ def discover(
             f"No feature was kept: of {pool.candidates - len(native):,} formulas tried on {len(learning):,} rows, "
             "none tells enough about the target to pay for its complexity."
         )
+    context = results.narrowed(context, chosen)
     findings = Findings(
         task="classification" if job.classes else "regression",
         classes=job.classes,
@@ -123,11 +131,12 @@ def discover(
         holdout=scores,
         skipped=tuple(results.skipped(pool)),
         suspected=(*copies.values(), *results.suspects(job, [*chosen, *native], features + own)),
+        cautions=tuple(time_cautions(job, context.schema.tables)),
         interactions=tuple(pool.interactions),
         notes=tuple(notes),
         model=bayes,
     )
-    return FeatureSet(results.narrowed(context, chosen), features, own, findings)
+    return FeatureSet(context, features, own, findings)
 
 
 def default_stages(root: Place, model: Any) -> list[Stage]:

@@ -5,24 +5,25 @@ from threading import Lock
 from typing import TypeVar
 
 from sqlfe.compiler import needs
-from sqlfe.computing.branch import Branch, related_rows
+from sqlfe.computing.branch import Branch
 from sqlfe.computing.columns import Array, Computer
 from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Aggregate, Node, Route
+from sqlfe.search.survey import Survey
 from sqlfe.search.values import Values, settled
 
 Result = TypeVar("Result")
 Work = Callable[[Node, Values], Result]
 
 CACHE_BYTES = 400 << 20
-SAMPLE_ROWS = 30_000
 
 
 class Evaluator:
     """Use it inside one `scratch` block of the engine."""
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: Examples, survey: Survey | None = None) -> None:
         self.examples = examples
+        self.survey = survey or Survey(examples)
         self.engine = examples.wh.engine
         self.branches: dict[tuple[Route, ...], Branch] = {}
         self._cache: dict[Node, Values] = {}
@@ -81,20 +82,6 @@ class Evaluator:
                 self.branches.pop(path).release()
             self.branches[path] = Branch.prepare(self.examples, path, values)
         return self.branches[path]
-
-    def sample(self, path: tuple[Route, ...], values: Sequence[Node]) -> dict[Node, Values]:
-        """`values` on some of the related rows at the end of `path`, in no set order."""
-        if not values:
-            return {}
-        if path in self.branches and self.branches[path].holds(values):
-            rows = self.engine.fetch(self.branches[path].sample(SAMPLE_ROWS, values))
-        else:
-            first = self.branches.get(path[:1])
-            examples = self.examples.take(slice(first.examples_with(SAMPLE_ROWS) if first else 2_000))
-            named = {f"v{position}": value for position, value in enumerate(values)}
-            rows = self.engine.fetch(related_rows(examples, path, named))
-        columns = (Values.of(column) for column in rows.columns[-len(values) :])
-        return dict(zip(values, columns, strict=True))
 
 
 def summed(column: Array) -> Values:

@@ -1,12 +1,22 @@
 """What a model on the pool so far gets wrong."""
 
-from sqlfe.scoring.boosting import cross_fit
-from sqlfe.scoring.gain import Residuals
-from sqlfe.search.pool import Pool, best_first
-from sqlfe.search.redundancy import without_near_copies
+from collections.abc import Sequence
 
+import numpy as np
+
+from sqlfe.scoring import linear
+from sqlfe.scoring.boosting import Fit, cross_fit
+from sqlfe.scoring.gain import Residuals, bin_numbers, lumped, tamed
+from sqlfe.search.pool import Entry, Pool, best_first
+from sqlfe.search.redundancy import without_near_copies
+from sqlfe.search.task import Task
+
+# With fewer rows than this, folds are too small to fit anything.
+MIN_ROWS = 20
 _BEST_ALONE = 40
 _NATIVE = 40
+_TREES = 30
+_COLUMN_SHARE = 0.3
 
 
 def residuals_of(pool: Pool) -> Residuals:
@@ -19,9 +29,30 @@ def residuals_of(pool: Pool) -> Residuals:
             entry.formula for entry in (*best_first(pool.native)[:_NATIVE], *alone)
         )
     entries = [pool.entries[formula] for formula in pool.judged_by if formula in pool.entries]
-    if not entries or len(task.y) < 20:
+    if not entries or len(task.y) < MIN_ROWS:
         return Residuals.of_prior(task.y, len(task.classes))
+    if task.model == "linear":
+        y, classes = lumped(task.y) if task.classes else (tamed(task.y), 0)
+        columns = pool.evaluator.values(entry.formula for entry in entries).values()
+        data, is_category = [values.data for values in columns], [values.is_category for values in columns]
+        residuals = Residuals.of(y, linear.out_of_fold(data, is_category, y, classes, task.folds))
+    else:
+        residuals = boosted(task, entries, task.folds, _TREES, _COLUMN_SHARE).residuals
+    if task.labelled.times is None:
+        return residuals
+    # A column that merely tells one period from another says nothing about the next.
+    return residuals.centred(bin_numbers(task.labelled.times))
+
+
+def boosted(task: Task, entries: Sequence[Entry], folds: np.ndarray, trees: int, column_share: float) -> Fit:
     codes, is_category = [entry.codes for entry in entries], [entry.is_category for entry in entries]
     return cross_fit(
-        codes, is_category, task.y, len(task.classes), task.folds, seed=task.seed, trees=30, column_share=0.3
-    ).residuals
+        codes,
+        is_category,
+        task.y,
+        len(task.classes),
+        folds,
+        trees=trees,
+        column_share=column_share,
+        seed=task.seed,
+    )

@@ -7,7 +7,7 @@ import numpy as np
 
 from sqlfe.formula.nodes import Node, call
 from sqlfe.scoring.binning import candidate_cuts
-from sqlfe.search.values import Values, settled
+from sqlfe.search.values import Values
 
 
 class Parts:
@@ -17,8 +17,7 @@ class Parts:
         self._operand = operand
         self._labels = sample.labels
         self._rows = len(sample.data)
-        data = sample.data if sample.is_category else settled(sample.data)
-        self._values, self._counts = np.unique(data, return_counts=True)
+        self._values, self._counts = np.unique(sample.data, return_counts=True)
         if not sample.is_category and self._rows and np.isnan(self._values[-1]):
             self._values, self._counts = np.roll(self._values, 1), np.roll(self._counts, 1)
         self._by_exponent: list[list[Node]] = []

@@ -18,8 +18,9 @@ from sqlfe.formula.operator import Kind
 from sqlfe.scoring.codes import LN2, universal_code
 from sqlfe.search.parts import Parts
 from sqlfe.search.places import Place
-from sqlfe.search.rules import time_numbers
-from sqlfe.search.values import Values
+from sqlfe.search.rules import age_of, plain_values, time_numbers
+from sqlfe.search.survey import Survey
+from sqlfe.search.windows import fitting_windows
 
 AGGREGATES = ("Count", "CountDistinct", "Mode", "Mean", "StdDev", "Median", "Min", "Max", "Sum")
 SELECTION = "Selection"
@@ -29,7 +30,6 @@ _PRICE_STEP = 0.35
 _MAX_PRICE = 60.0
 
 Kinds = tuple[Kind, ...]
-Sampler = Callable[[Place, Sequence[Node]], dict[Node, Values]]
 
 
 class Family(NamedTuple):
@@ -50,13 +50,13 @@ def condition_price(test_prices: Sequence[float]) -> float:
 
 
 class Prior:
-    """`sample` gives some values of the operands that tests may name."""
+    """Constants and copies of other columns count in prices, but no formula is built on them."""
 
-    def __init__(self, root: Place, base_price: float, enabled: Collection[str], sample: Sampler) -> None:
+    def __init__(self, root: Place, base_price: float, enabled: Collection[str], survey: Survey) -> None:
         self._root = root
         self._base_price = base_price
         self._enabled = enabled
-        self._sample = sample
+        self._survey = survey
         self._parts: dict[tuple[Place, Node], Parts] = {}
         self._rules = cache(self._applicable_rules)
 
@@ -100,6 +100,12 @@ class Prior:
         ]
         return rules + (list(time_numbers(place, self._enabled)) if Kind.NUMBER in kinds else [])
 
+    def _telling(self, place: Place, values: list[Node]) -> list[Node]:
+        if not place.path:
+            return values
+        telling = set(self._survey.telling(place.path, plain_values(place, self._enabled)))
+        return [value for value in values if value in telling]
+
     def _offers(self, place: Place, kind: Kind) -> bool:
         return bool(place.of_kind(kind) or self._rules(place, (kind,)))
 
@@ -112,7 +118,7 @@ class Prior:
         if spent > budget:
             return
         if columns:
-            yield Family.of(spent, columns)
+            yield Family.of(spent, self._telling(place, columns))
         for rule in rules:
             yield from self._applications(place, rule, spent + math.log(len(rules)), budget, select)
 
@@ -122,7 +128,7 @@ class Prior:
         if rule not in AGGREGATES:
             numbers = time_numbers(place, self._enabled)[rule]
             if (price := spent + math.log(len(numbers))) <= budget:
-                yield Family.of(price, numbers)
+                yield Family.of(price, self._telling(place, numbers))
             return
         tables = len(place.children)
         spent += math.log(tables + select)
@@ -164,20 +170,33 @@ class Prior:
 
     def _tests(self, place: Place, budget: float) -> list[tuple[float, Node, Node]]:
         """Price, operand and test for each test within `budget`, cheapest first."""
+        tests = self._windows(place, budget)
+        spent = LN2 if self._windows(place, math.inf) else 0
         priced = [
             (family.price, family.member(index))
-            for family in self._operands(place, EITHER, 0, budget - _part_price(1), False)
+            for family in self._operands(place, EITHER, spent, budget - _part_price(1), False)
             for index in range(family.size)
+            if not spent or family.member(index) != age_of(place)
         ]
         if new := [operand for _, operand in priced if (place, operand) not in self._parts]:
-            self._parts |= {(place, o): Parts(o, values) for o, values in self._sample(place, new).items()}
-        tests = []
+            self._parts |= {
+                (place, o): Parts(o, values) for o, values in self._survey.sample(place.path, new).items()
+            }
         for price, operand in priced:
             for exponent in count(1):
                 if (total := price + _part_price(exponent)) > budget:
                     break
                 tests += [(total, operand, test) for test in self._parts[place, operand].first_at(exponent)]
         return sorted(tests, key=lambda test: test[0])
+
+    def _windows(self, place: Place, budget: float) -> list[tuple[float, Node, Node]]:
+        """With a cutoff, half of the prior on tests goes to windows before it."""
+        if "Age" not in self._enabled or not (age := age_of(place)) or not place.clock:
+            return []
+        ages = self._survey.sample(place.path, [age])[age].data
+        windows = fitting_windows(ages, self._survey.examples_sampled(place.path))
+        price = LN2 + _part_price(1) + math.log(max(len(windows), 1))
+        return [(price, age, window.test(place.clock)) for window in windows if price <= budget]
 
 
 def _part_price(exponent: int) -> float:

@@ -26,6 +26,15 @@ def time_numbers(place: Place, enabled: Container[str]) -> dict[str, list[Node]]
     return {name: numbers for name, numbers in found.items() if numbers and name in enabled}
 
 
+def age_of(place: Place) -> Node | None:
+    """How many days before the cutoff a related row became known."""
+    return (
+        call("Age", place.clock, Cutoff())
+        if place.clock and place.path and place.map.context.cutoff
+        else None
+    )
+
+
 def plain_values(place: Place, enabled: Container[str]) -> list[Node]:
     """The numbers and categories on a row that need no search: columns, and parts of times."""
     timed = [number for numbers in time_numbers(place, enabled).values() for number in numbers]

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqlfe.compiler.syntax import fill
-from sqlfe.computing.branch import OWNER, related_rows
-from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Route
 from sqlfe.search.labels import Labelled
+from sqlfe.search.survey import Survey, related_counts
 
 MAX_EXAMPLES = 100_000
 # Learning takes more examples than it strictly needs while their related rows stay within this.
 CHEAP_ROWS = 500_000
 # It takes fewer than it would like rather than pass this.
 MAX_ROWS = 6_000_000
-_PROBED_EXAMPLES = 1_000
 # Above this correlation between an entity's labels, its rows are one example told many times.
 _SAME_LABEL = 0.75
 
@@ -53,33 +50,20 @@ def split(labelled: Labelled, share: float) -> tuple[Labelled, Labelled | None, 
     return labelled.take(np.flatnonzero(~held)), labelled.take(np.flatnonzero(held)), rule
 
 
-def affordable(labelled: Labelled, routes: Sequence[Route], population: int, wanted: int | None) -> Labelled:
+def affordable(
+    labelled: Labelled, survey: Survey, routes: Sequence[Route], population: int, wanted: int | None
+) -> Labelled:
     """As many of the first rows as their related rows allow, or the `wanted` number."""
     if wanted is not None or not routes:
         return labelled.take(slice(wanted or MAX_EXAMPLES))
-    largest = sum(labelled.examples.wh.rows(route[-1].table) for route in routes)
-    if largest * len(labelled) <= CHEAP_ROWS:
-        return labelled.take(slice(MAX_EXAMPLES))
-    rows_each = max(_related_counts(labelled.examples.take(slice(_PROBED_EXAMPLES)), routes).mean(), 1e-9)
+    rows_each = sum(map(survey.rows_each, routes))
     needed = max(16_000, 40 * math.sqrt(population))
     if labelled.classes:
         needed = max(needed, 2_000 / (1 - np.bincount(labelled.y).max() / len(labelled)))
     size = min(max(needed, CHEAP_ROWS / rows_each), max(MAX_ROWS / rows_each, 200), MAX_EXAMPLES)
     kept = labelled.take(slice(int(size)))
-    if largest > MAX_ROWS / 2:
+    if sum(labelled.examples.wh.rows(route[-1].table) for route in routes) > MAX_ROWS / 2:
         # A few examples may own most of the rows, and the probe is too small to meet them.
-        counts = _related_counts(kept.examples, routes)
+        counts = np.sum([related_counts(kept.examples, route) for route in routes], axis=0)
         kept = kept.take(np.flatnonzero(counts <= max(MAX_ROWS / 4, 100 * np.median(counts))))
     return kept
-
-
-def _related_counts(examples: Examples, routes: Sequence[Route]) -> np.ndarray:
-    """The visible rows that each example adds to those of the examples before it."""
-    counts = np.zeros(len(examples))
-    for route in routes:
-        rows = related_rows(examples, [route], {})
-        found = examples.wh.engine.fetch(
-            fill("SELECT __owner, COUNT(*) AS n FROM $rows GROUP BY 1", rows=rows)
-        )
-        counts[found[OWNER].to_numpy()] += found["n"].to_numpy()
-    return counts

@@ -85,7 +85,7 @@ class Probe:
         scales = [(0.0, 16.0)]
         for value in self.measures:
             is_age = value == self.subject.age
-            sample = self.subject.ages if is_age else self.subject.sample[value].data
+            sample = self.subject.sample[value].data
             known = sample[~np.isnan(sample)]
             filled = (
                 count
@@ -97,8 +97,8 @@ class Probe:
                 {ROWS: filled}
                 | {s: Aggregate(_OPERATORS[s], (value,), route, self.where) for s in statistics}
             )
-            centre = 0.0 if is_age else float(np.median(known))
-            scales.append((centre, float(np.abs(known - centre).mean()) / 8 or 1.0))
+            centre = 0.0 if is_age or not len(known) else float(np.median(known))
+            scales.append((centre, float(np.abs(known - centre).sum()) / (8 * len(known) or 1) or 1.0))
         aggregates = list(dict.fromkeys(aggregate for parts in wanted for aggregate in parts.values()))
         result = self.rows.fetch(aggregates, by=self.split.bin)
         columns = dict(zip(aggregates, result.columns[2:], strict=True))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from sqlfe.formula.nodes import Choice, Node, call, constant
 from sqlfe.scoring.binning import candidate_cuts
 from sqlfe.scoring.codes import cut_between
 from sqlfe.search.parts import equals
-from sqlfe.search.values import Values, settled
+from sqlfe.search.values import Values
 
 MAX_VALUES = 24
 # Whole numbers with at most this many values are also tested one value at a time.
@@ -70,17 +71,13 @@ def by_values(operand: Node, sample: Values) -> Split | None:
         ]
         named = sample.labels.take(common).to_pylist()
         return choices([equals(operand, value) for value in named]) if named else None
-    values, counts = np.unique(settled(sample.data[~sample.missing]), return_counts=True)
+    values, counts = np.unique(sample.data[~sample.missing], return_counts=True)
     nulls = [call("IsNull", operand)] if 0 < counts.sum() < len(sample.data) else []
     if len(values) < 2:
         return choices(nulls) if nulls else None
     thresholds = candidate_cuts(values, counts, _QUANTILE_LEVEL)
     is_whole = len(values) <= MAX_WHOLE_NUMBERS and not np.any(values % 1)
-    cuts = (
-        [cut_between(low, high) for low, high in zip(values, values[1:], strict=False)]
-        if is_whole
-        else thresholds
-    )
+    cuts = [cut_between(low, high) for low, high in pairwise(values)] if is_whole else thresholds
     if len(values) <= 8:
         thresholds = cuts
     below = {n: call("AtMost", operand, cut) for n, cut in enumerate(cuts)}

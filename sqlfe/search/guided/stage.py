@@ -1,6 +1,6 @@
 """The rounds of the Guided stage."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -10,16 +10,15 @@ from sqlfe.formula.nodes import Node
 from sqlfe.search.guided import summaries
 from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
-from sqlfe.search.guided.splits import Split
-from sqlfe.search.guided.subjects import Selection, Subject, subjects
-from sqlfe.search.guided.windows import given_windows
+from sqlfe.search.guided.planning import Planner, without_time
+from sqlfe.search.guided.subjects import Subject, subjects
 from sqlfe.search.judge import residuals_of
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
-from sqlfe.search.prior import MAX_TESTS
 from sqlfe.search.rules import CALENDAR
 from sqlfe.search.settings import check_whole, chosen_operators
 from sqlfe.search.values import Values
+from sqlfe.search.windows import given_windows
 
 OPERATORS = (
     *("Count", "CountDistinct", "Sum", "Mean", "Min", "Max", "StdDev", "Share", "Ratio", "Selection"),
@@ -30,10 +29,6 @@ STAGE = "guided"
 
 _SHORTLIST = 400
 _PER_ROUND = 30
-_PARENTS = 5
-_SPLITS_UNDER = 8
-_MEASURES = 4
-_TIME_MEASURES = 12
 # The best of a cube's many cuts gains this much more than its price by luck alone, at the very most.
 _LUCK = 4.0
 
@@ -57,42 +52,50 @@ class Guided:
         chosen_operators("Guided", self.operators, OPERATORS)
         given_windows(self.windows or ())
 
+    def prepare(self, pool: Pool) -> list[Subject]:
+        """Store the related rows with all that this stage reads, which covers what Aggregates does."""
+        windows = None if self.windows is None else given_windows(self.windows)
+        enabled = chosen_operators("Guided", self.operators, OPERATORS)
+        return subjects(pool, pool.task.root(self.depth), enabled, windows)
+
     def run(self, pool: Pool) -> None:
         progress.advance("Guided", 0)
-        task, root = pool.task, pool.task.root(self.depth)
+        task, tables = pool.task, self.prepare(pool)
         enabled = chosen_operators("Guided", self.operators, OPERATORS)
-        windows = None if self.windows is None else given_windows(self.windows)
-        tables = list(subjects(pool, root, enabled, windows))
-        search = _Search(pool, enabled)
-        search.compute(summaries.on_root(task, root, enabled), admit=True)
+        search, planner = _Search(pool, enabled), Planner()
+        priced = list(summaries.on_root(task, task.root(self.depth), enabled))
         for subject in tables:
-            search.compute([*summaries.overall(subject), *summaries.over_time(subject)], admit=True)
-        probes = [search.probe(subject, (), 1.0, split) for subject in tables for split in subject.splits]
-        for done in takewhile(lambda _: not task.clock.is_up(), range(self.rounds)):
-            progress.advance("Guided", (done + 1) / (self.rounds + 1))
-            chosen = search.round(probes)
-            if not chosen or done + 1 == self.rounds:
+            priced += [*summaries.overall(subject), *summaries.over_time(subject)]
+        search.compute(priced)
+        probes = [probe for subject in tables for probe in planner.first(subject, pool)]
+        for done in takewhile(lambda _: not task.clock.is_up(), range(1, self.rounds + 1)):
+            progress.advance("Guided", done / (self.rounds + 1))
+            chosen = search.round(probes, planner)
+            if not chosen or done == self.rounds:
                 break
-            probes = list(search.refinements(chosen))
+            probes, priced = [], []
+            for parent, fresh in planner.under([*chosen, *search.shortlist]):
+                probes += fresh
+                if where := without_time(fresh[0].subject, parent.where):
+                    priced += summaries.decayed(fresh[0].subject, [], where)
+            search.compute(priced)
 
 
 class _Search:
-    """What the rounds remember: the best nominees so far, and where they have looked."""
+    """Keeps the best nominees from round to round."""
 
     def __init__(self, pool: Pool, enabled: Container[str]) -> None:
         self._pool = pool
         self._enabled = enabled
-        self._shortlist: list[Nominee] = []
-        self._probed: set[tuple[Split, Selection]] = set()
-        self._promise: dict[Split, float] = {}
+        self.shortlist: list[Nominee] = []
 
-    def compute(self, priced: Iterable[summaries.Priced], admit: bool) -> None:
-        """Put formulas forward. With `admit`, those that are informative alone enter the pool at once."""
+    def compute(self, priced: Iterable[summaries.Priced]) -> None:
+        """Put formulas forward. Those that are informative alone enter the pool at once."""
         pool = self._pool
         prices = {
-            f: price
-            for f, price in priced
-            if f and f not in pool.entries and summaries.uses_only(f, self._enabled)
+            formula: price
+            for formula, price in priced
+            if formula and summaries.uses_only(formula, self._enabled)
         }
 
         def nominee(formula: Node, values: Values) -> Nominee:
@@ -100,34 +103,26 @@ class _Search:
             return Nominee(formula, prices[formula], values.binned(), values.is_category)
 
         found = {n.formula: n for n in pool.evaluator.map(prices, nominee, until=pool.task.clock.is_up)}
-        if admit:
-            pool.admit({formula: prices[formula] for formula in prices if formula in found}, STAGE)
-        self._shortlist += [found[formula] for formula in prices if formula in found]
+        pool.admit({formula: prices[formula] for formula in prices if formula in found}, STAGE)
+        self.shortlist += [found[formula] for formula in prices if formula in found]
 
-    def probe(self, subject: Subject, where: Selection, share: float, split: Split) -> Probe:
-        self._probed.add((split, where))
-        measures = subject.measures[: _TIME_MEASURES if split.is_time else _MEASURES]
-        timed = [subject.age] if subject.age and not split.is_time else []
-        rows = subject.branch if split.is_time and not where else subject.rows_for(share)
-        return Probe(subject, rows, where, share, split, [*measures, *timed])
-
-    def round(self, probes: Sequence[Probe]) -> list[Nominee]:
+    def round(self, probes: Sequence[Probe], planner: Planner) -> list[Nominee]:
         pool = self._pool
         residuals = residuals_of(pool)
-        in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
-        nominees = {nominee.formula: nominee for nominee in self._shortlist}
+        nominees = {nominee.formula: nominee for nominee in self.shortlist}
 
         def look(probe: Probe) -> tuple[list[Nominee], float]:
             found = probe.nominate(residuals, self._enabled)
             return found, found[0].merit(residuals) if found else 0.0
 
-        for probe, (found, merit) in zip(probes, pool.evaluator.engine.map(look, in_time), strict=False):
-            self._promise[probe.split] = max(self._promise.get(probe.split, 0.0), merit)
+        in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
+        for (found, merit), probe in zip(pool.evaluator.engine.map(look, in_time), probes, strict=False):
+            planner.record(probe, merit)
             nominees |= {nominee.formula: nominee for nominee in found}
         best = ranked((n for n in nominees.values() if n.formula not in pool.judged_by), residuals)[
             :_SHORTLIST
         ]
-        self._shortlist = [nominee for _, nominee in best]
+        self.shortlist = [nominee for _, nominee in best]
         if not self._has_signal(best):
             return []
         chosen = choose(best, residuals, _PER_ROUND)
@@ -140,36 +135,3 @@ class _Search:
         if any(entry.level for entry in self._pool.built):
             return True
         return any(merit > (1 - PRICE_SHARE) * nominee.price + _LUCK for merit, nominee in best)
-
-    def refinements(self, chosen: Sequence[Nominee]) -> Iterator[Probe]:
-        """Cubes under the best selections: with one more test, or with one of their tests chosen anew."""
-        parents: dict[tuple[Subject, Selection], float] = {}
-        for nominee in (*chosen, *self._shortlist):
-            if (
-                nominee.subject
-                and len(parents) < _PARENTS
-                and (nominee.subject, nominee.where) not in parents
-            ):
-                if fresh := self._under(nominee.subject, nominee.where, nominee.share):
-                    parents[nominee.subject, nominee.where] = nominee.share
-                    yield from fresh
-        for subject, where in parents:
-            if not any(split.is_time and split.tests.intersection(where) for split in subject.splits):
-                self.compute(summaries.decayed(subject, [], where), admit=False)
-
-    def _under(self, subject: Subject, where: Selection, share: float) -> list[Probe]:
-        wanted: list[tuple[Split, Selection]] = []
-        others = []
-        for split in subject.splits:
-            rest = tuple(test for test in where if test not in split.tests)
-            if len(rest) < len(where):
-                wanted.append((split, rest))
-            elif len(where) < MAX_TESTS:
-                others.append(split)
-        others.sort(key=lambda split: (not split.is_time, -self._promise.get(split, 0.0)))
-        wanted += [(split, where) for split in others[:_SPLITS_UNDER]]
-        return [
-            self.probe(subject, rest, share, split)
-            for split, rest in wanted
-            if (split, rest) not in self._probed
-        ]

@@ -1,7 +1,7 @@
 """A related table as the Guided stage sees it: what can be summed there, and what can be tested."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,25 +10,27 @@ import numpy as np
 from sqlfe.compiler import needs
 from sqlfe.computing.branch import Branch
 from sqlfe.computing.columns import branch_width
-from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Node, Recency, RootValue, call
+from sqlfe.formula.nodes import Aggregate, Column, Node, Recency, call
 from sqlfe.formula.operator import Kind
 from sqlfe.search.guided import splits
+from sqlfe.search.guided.comparisons import against_root
 from sqlfe.search.guided.splits import Split
-from sqlfe.search.guided.windows import Window, fitting_windows
 from sqlfe.search.places import Place
 from sqlfe.search.pool import Pool, best_first
 from sqlfe.search.prior import condition_price
-from sqlfe.search.rules import plain_values
+from sqlfe.search.rules import age_of, plain_values
 from sqlfe.search.values import Values
-from sqlfe.warehouse.names import words
+from sqlfe.search.windows import Window, fitting_windows
 
 MAX_SUBJECTS = 16
 MAX_NESTED = 6
+# A cube reads about this many rows at most, or this many for each example.
+CUBE_ROWS = 200_000
+CUBE_ROWS_EACH = 16
+# Ranking rows costs a sort, and the last few of very many say little.
+_RANKED_ROWS_EACH = 200
 _LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
 _OVER_PARTS = {"Count": "Sum", "Sum": "Sum", "Min": "Min", "Max": "Max"}
-# A cube over more rows than this reads about _THINNED_ROWS of them.
-_THIN_FROM = 800_000
-_THINNED_ROWS = 300_000
 
 Selection = tuple[Node, ...]
 
@@ -42,7 +44,6 @@ class Subject:
     branch: Branch
     sample: dict[Node, Values]
     age: Node | None
-    ages: np.ndarray
     recency: Node | None
     windows: Sequence[Window]
     splits: Sequence[Split]
@@ -56,6 +57,17 @@ class Subject:
     @cached_property
     def categories(self) -> list[Node]:
         return [value for value in self.sample if value.kind is Kind.CATEGORY]
+
+    @cached_property
+    def window_shares(self) -> dict[Node, float]:
+        """The test for each window that may be used, shortest first, with the share of rows that pass it."""
+        if not (self.age and self.place.clock):
+            return {}
+        ages, offered = self.sample[self.age].data, {test for split in self.splits for test in split.tests}
+        shares = {
+            window.test(self.place.clock): float(np.mean(ages <= window.days)) for window in self.windows
+        }
+        return {test: share for test, share in shares.items() if test in offered}
 
     def aggregate(self, op: str, args: tuple[Node, ...] = (), where: Selection = ()) -> Node | None:
         """`op` over this table's rows, as seen from the root. None if it cannot pass the tables between."""
@@ -72,44 +84,39 @@ class Subject:
         return formula
 
     def price(self, operands: int, where: Selection = ()) -> float:
-        tests = [self._test_prices[test] for test in where]
-        return (
-            self.base_price
-            + operands * math.log(len(self.sample) + 1)
-            + (condition_price(tests) if tests else 0)
-        )
+        tests = condition_price([self._test_prices[test] for test in where]) if where else 0
+        return self.base_price + operands * math.log(len(self.sample) + 1) + tests
 
     @cached_property
     def _test_prices(self) -> dict[Node, float]:
-        return {
-            test: math.log(len(self.splits) * len(split.tests))
-            for split in self.splits
-            for test in split.tests
-        }
+        return {test: math.log(len(self.splits) * len(s.tests)) for s in self.splits for test in s.tests}
+
+    @property
+    def affordable_share(self) -> float:
+        """The share of the rows that one cube may read."""
+        return max(CUBE_ROWS, CUBE_ROWS_EACH * len(self.branch.owners)) / self.branch.size
 
     def rows_for(self, share: float) -> Branch:
         """The rows to read for a cube that selects this `share` of them. It may store a table."""
-        return self._thinned if share * self.branch.size > _THIN_FROM else self.branch
+        return self._thinned if share > 2 * self.affordable_share else self.branch
 
     @cached_property
     def _thinned(self) -> Branch:
-        return self.branch.thinned(_THINNED_ROWS)
+        return self.branch.thinned(round(self.affordable_share * self.branch.size))
 
 
 def subjects(
     pool: Pool, root: Place, enabled: Container[str], windows: Sequence[Window] | None
-) -> Iterator[Subject]:
+) -> list[Subject]:
     """The nearest related tables that have rows."""
     places = [child.place for child in root.children]
     for place in places:
         if len(places) < MAX_SUBJECTS:
             places += [child.place for child in place.children][: MAX_SUBJECTS - len(places)]
-    base_price = pool.task.base_price + math.log(max(len(places), 1) * 10)
-    for place in places:
-        if not pool.task.clock.is_up() and (
-            subject := _subject(pool, root, place, enabled, windows, base_price)
-        ):
-            yield subject
+    price = pool.task.base_price + math.log(max(len(places), 1) * 10)
+    in_time = (place for place in places if not pool.task.clock.is_up())
+    found = (_subject(pool, root, place, enabled, windows, price) for place in in_time)
+    return [subject for subject in found if subject.branch.size]
 
 
 def _subject(
@@ -117,51 +124,33 @@ def _subject(
     root: Place,
     place: Place,
     enabled: Container[str],
-    windows: Sequence[Window] | None,
+    given: Sequence[Window] | None,
     price: float,
-) -> Subject | None:
-    evaluator, clock, is_child = pool.evaluator, place.clock, len(place.path) == 1
-    age = call("Age", clock, Cutoff()) if clock and pool.task.context.cutoff else None
-    recency = (
-        Recency(clock) if clock and is_child and ("Latest" in enabled or "LastRows" in enabled) else None
-    )
-    comparisons = _against_root(pool, root, place) if "Selection" in enabled else []
-    monthly = [window.test(clock) for window in windows or () if window.months and clock and age]
-    fixed = [*filter(None, (age, recency)), *monthly, *(test.operands[1] for test in comparisons)]
-    values = _most_promising(pool, place, [*plain_values(place, enabled), *place.identifiers])
-    values = values[: branch_width(evaluator.examples, place.path[-1]) - len(fixed)]
-    stored = list(dict.fromkeys([*fixed, *values, *(test.operands[0] for test in comparisons)]))
-    branch = evaluator.prepare(place.path, stored)
-    if not branch.size:
-        return None
-    sampled = evaluator.sample(place.path, [value for value in stored if value.kind is not Kind.TEST])
-    sample = _distinct({value: sampled[value] for value in values if value != age}, sampled.get(age))
-    found: list[Split | None] = []
+) -> Subject:
+    survey, path, clock, age = pool.evaluator.survey, place.path, place.clock, age_of(place)
+    timed = [age] if age else []
+    plain = survey.telling(path, [*timed, *plain_values(place, enabled), *place.identifiers])
+    values = [*timed, *_most_promising(pool, place, plain)[: branch_width(pool.evaluator.examples, path[-1])]]
+    sample = survey.sample(path, values)
+    found: list[Split] = []
+    windows: Sequence[Window] = ()
     if age and clock:
-        examples = min(branch.examples_with(len(sampled[age].data)), len(branch.owners))
-        windows = fitting_windows(sampled[age].data, examples) if windows is None else windows
-        found += (
-            [splits.ladder([window.test(clock) for window in windows])]
-            if windows and "Within" in enabled
-            else []
-        )
-    if recency and "LastRows" in enabled:
-        counts = [rows for rows in _LAST_ROWS if 0 < np.mean(sampled[recency].data <= rows) < 0.9]
-        found += [splits.ladder([call("LastRows", recency, rows) for rows in counts])] if counts else []
+        windows = fitting_windows(sample[age].data, survey.examples_sampled(path)) if given is None else given
+        if windows and "Within" in enabled:
+            found.append(splits.ladder([window.test(clock) for window in windows]))
+    recency = None
+    if clock and len(path) == 1 and (rows_each := survey.rows_each(path[0])) <= _RANKED_ROWS_EACH:
+        recency = Recency(clock)
+        if "LastRows" in enabled:
+            counts = (rows for rows in _LAST_ROWS if rows <= max(1, rows_each))
+            found.append(splits.ladder([call("LastRows", recency, rows) for rows in counts]))
     if "Selection" in enabled:
-        found += [splits.choices([test]) for test in comparisons]
-        found += [splits.by_values(value, column) for value, column in sample.items()]
-    return Subject(
-        place,
-        branch,
-        sample,
-        age,
-        sampled[age].data if age else np.empty(0),
-        recency,
-        windows or () if age else (),
-        [*filter(None, found)],
-        price,
-    )
+        found += [splits.choices([test]) for test in against_root(root, place)]
+        found += filter(None, (splits.by_values(value, sample[value]) for value in sample if value != age))
+    tested = needs.inputs(split.arms[0] for split in found if not split.is_time)
+    timing = needs.inputs([*filter(None, [recency]), *(arm for s in found if s.is_time for arm in s.arms)])
+    branch = pool.evaluator.prepare(path, list(dict.fromkeys([*sample, *timing, *tested])))
+    return Subject(place, branch, sample, age, recency, windows, found, price)
 
 
 def _most_promising(pool: Pool, place: Place, plain: Sequence[Node]) -> list[Node]:
@@ -173,46 +162,3 @@ def _most_promising(pool: Pool, place: Place, plain: Sequence[Node]) -> list[Nod
     nested = [value for value in proven if isinstance(value, Aggregate) and value not in plain][:MAX_NESTED]
     usable = {*plain, *nested}
     return list(dict.fromkeys([*(value for value in proven if value in usable), *plain]))
-
-
-def _distinct(sample: dict[Node, Values], age: Values | None) -> dict[Node, Values]:
-    """`sample` without constants, nor columns that only rename or rescale an earlier one."""
-    seen = {_pattern(age)} if age else set()
-    kept = {}
-    for value, column in sample.items():
-        pattern = _pattern(column)
-        if pattern not in seen and any(pattern):
-            kept[value] = column
-        seen.add(pattern)
-    return kept
-
-
-def _pattern(column: Values) -> bytes:
-    """For each row, the first row with the same value."""
-    _, first, codes = np.unique(column.data, return_index=True, return_inverse=True)
-    if column.is_category:
-        return first[codes].tobytes()
-    return (codes if codes[0] <= codes.max() / 2 else codes.max() - codes).tobytes()
-
-
-def _against_root(pool: Pool, root: Place, place: Place) -> list[Node]:
-    """Tests that set a related row against the root row, on columns that name the same thing."""
-    ours = {name for route in place.path[:1] for name in route[-1].own}
-    theirs = [value for value in (*place.values, *place.identifiers) if isinstance(value, Column)]
-    tests: list[Node] = []
-    for own in (*root.values, *root.identifiers):
-        if not isinstance(own, Column) or own.kind is Kind.TIME or (not own.via and own.name in ours):
-            continue
-        for other in theirs:
-            if other.kind is own.kind and _same_subject(root, own, place, other):
-                tests.append(call("Equals" if own.kind is Kind.CATEGORY else "Above", other, RootValue(own)))
-    return tests[:6]
-
-
-def _same_subject(root: Place, own: Column, place: Place, other: Column) -> bool:
-    if own.via and root.table_of(own) != place.table_of(other):
-        return False
-    if own.kind is Kind.NUMBER:
-        return own.name == other.name and not own.via and place.table_of(other) == root.table
-    shorter, longer = sorted((words(own.name), words(other.name)), key=len)
-    return longer[-len(shorter) :] == shorter if not own.via else own.name == other.name

@@ -56,7 +56,7 @@ def over_time(subject: Subject) -> Iterator[Priced]:
         for value in (*measures, *subject.categories[:MAX_CATEGORIES]):
             if value not in subject.place.identifiers:
                 yield subject.aggregate("Latest", (value, subject.recency)), subject.price(1)
-    if not (age := subject.age) or not subject.place.clock:
+    if not (age := subject.age):
         return
     yield from (
         (subject.aggregate(op, (age,)), subject.price(0)) for op in ("SinceLast", "SinceFirst", "MeanGap")
@@ -64,9 +64,7 @@ def over_time(subject: Subject) -> Iterator[Priced]:
     for value in measures:
         yield subject.aggregate("Slope", (value, age)), subject.price(1)
     yield from decayed(subject, measures)
-    windows = [(window.test(subject.place.clock),) for window in subject.windows]
-    if not any(split.is_time and windows[0][0] in split.tests for split in subject.splits if windows):
-        return
+    windows = [(test,) for test in subject.window_shares]
     for short, long in zip(windows, [*windows[2:], (), ()], strict=False):
         yield _ratio(*(subject.aggregate("Count", (), w) for w in (short, long))), subject.price(1, short)
     for where in _spread(windows, 2):

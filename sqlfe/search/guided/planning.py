@@ -1,0 +1,95 @@
+"""Where the next cubes should look."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from sqlfe.formula.nodes import Aggregate, Node
+from sqlfe.search.guided.cubes import Probe
+from sqlfe.search.guided.nominees import Nominee
+from sqlfe.search.guided.splits import Split
+from sqlfe.search.guided.subjects import Selection, Subject
+from sqlfe.search.pool import Pool
+from sqlfe.search.prior import MAX_TESTS
+
+_PARENTS = 4
+_SPLITS_UNDER = 6
+_MEASURES = 3
+_TIME_MEASURES = 10
+# Recent rows are where to look if the best formula on them beats the best on all rows by this factor.
+_RECENCY_EDGE = 1.05
+_TIME_AWARE = frozenset({"Latest", "DecayedCount", "DecayedSum", "DecayedMean", "SinceLast"})
+
+
+class Planner:
+    """Remembers where cubes have looked, and how much each split has shown."""
+
+    def __init__(self) -> None:
+        self._probed: set[tuple[Split, Selection]] = set()
+        self._promise: dict[Split, float] = {}
+
+    def record(self, probe: Probe, merit: float) -> None:
+        self._promise[probe.split] = max(self._promise.get(probe.split, 0.0), merit)
+
+    def first(self, subject: Subject, pool: Pool) -> Iterator[Probe]:
+        """Every split once. Where rows are too many to read them all, the recent ones or a random share."""
+        where: Selection = ()
+        share = 1.0
+        recent = [pair for pair in subject.window_shares.items() if pair[1] <= subject.affordable_share]
+        if recent and subject.affordable_share < 0.5 and _recency_matters(subject, pool):
+            where, share = recent[-1][:1], recent[-1][1]
+        for split in subject.splits:
+            yield (
+                self._probe(subject, (), 1.0, split)
+                if split.is_time
+                else self._probe(subject, where, share, split)
+            )
+
+    def under(self, nominees: Iterable[Nominee]) -> Iterator[tuple[Nominee, list[Probe]]]:
+        """Under each of the first few selections: one more test, or one of its tests chosen anew."""
+        parents = 0
+        for nominee in nominees:
+            if parents < _PARENTS and nominee.subject and (probes := self._under(nominee.subject, nominee)):
+                parents += 1
+                yield nominee, probes
+
+    def _under(self, subject: Subject, nominee: Nominee) -> list[Probe]:
+        where, timeless = nominee.where, without_time(subject, nominee.where)
+        wanted: list[tuple[Split, Selection]] = []
+        others = []
+        for split in subject.splits:
+            rest = timeless if split.is_time else tuple(test for test in where if test not in split.tests)
+            if len(rest) < len(where) or (split.is_time and len(where) < MAX_TESTS):
+                wanted.append((split, rest))
+            elif len(where) < MAX_TESTS:
+                others.append(split)
+        others.sort(key=lambda split: -self._promise.get(split, 0.0))
+        wanted += [(split, where) for split in others[:_SPLITS_UNDER]]
+        fresh = [(split, rest) for split, rest in wanted if (split, rest) not in self._probed]
+        return [self._probe(subject, rest, nominee.share, split) for split, rest in fresh]
+
+    def _probe(self, subject: Subject, where: Selection, share: float, split: Split) -> Probe:
+        self._probed.add((split, where))
+        if split.is_time:
+            return Probe(
+                subject,
+                subject.branch,
+                where,
+                share,
+                split,
+                subject.measures[: _MEASURES if where else _TIME_MEASURES],
+            )
+        measures: Sequence[Node] = [*subject.measures[:_MEASURES], *filter(None, [subject.age])]
+        return Probe(subject, subject.rows_for(share), where, share, split, measures)
+
+
+def without_time(subject: Subject, where: Selection) -> Selection:
+    timing = {test for split in subject.splits if split.is_time for test in split.tests}
+    return tuple(test for test in where if test not in timing)
+
+
+def _recency_matters(subject: Subject, pool: Pool) -> bool:
+    best = {True: 0.0, False: 0.0}
+    for entry in pool.built:
+        if isinstance(formula := entry.formula, Aggregate) and (formula.route,) == subject.place.path:
+            is_recent = formula.op in _TIME_AWARE or without_time(subject, formula.where) != formula.where
+            best[is_recent] = max(best[is_recent], entry.level)
+    return best[True] > _RECENCY_EDGE * best[False]
