@@ -30,7 +30,7 @@ def described(entries: Sequence[Entry], context: Context) -> tuple[Feature, ...]
             e.formula,
             e.stage,
             e.level,
-            LN2 + e.price,
+            float(LN2 + e.price),
             _parts(e) if e.level else (),
             _division(e) if e.level else None,
             e.spread,
