@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from sqlfe.cli import searching
+from sqlfe.cli import inspecting, searching, shipping
 from sqlfe.cli.groups import with_groups
 
 # Plain help appears in a third of the time that Rich's takes.
@@ -32,5 +32,8 @@ def overview(
     """Finds the features that predict a target in a warehouse, and hands them back as SQL."""
 
 
-for command in (searching.demo, searching.discover):
+for command in (
+    *(searching.demo, inspecting.inspect, searching.discover, searching.fit),
+    *(shipping.export, shipping.apply, shipping.verify, shipping.report),
+):
     app.command()(with_groups(command))

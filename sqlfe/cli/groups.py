@@ -8,6 +8,7 @@ from typing import Any
 
 from typer import BadParameter
 
+Text = str | None
 Repeated = list[str] | None
 
 

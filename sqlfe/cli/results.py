@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
+Top = Annotated[int, Option(metavar="N", min=0, help="How many features to print.")]
 
 _PIPE_WIDTH = 200
 

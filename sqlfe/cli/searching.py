@@ -1,16 +1,17 @@
-"""The commands that run a search: `discover` and `demo`."""
+"""The commands that run a search: `discover`, `fit` and `demo`."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import sqlfe
 from sqlfe import progress
-from sqlfe.cli.groups import Repeated, stated
-from sqlfe.cli.results import AsJson, Overwrite, show, show_json, staged_folder
+from sqlfe.cli.groups import Repeated, Text, stated
+from sqlfe.cli.results import AsJson, Overwrite, Top, show, show_json, staged_folder
 from sqlfe.cli.source import Connection, Source
 from sqlfe.cli.stages import Stages
 from sqlfe.errors import TaskError
@@ -21,14 +22,13 @@ if TYPE_CHECKING:
     from sqlfe import FeatureSet, Warehouse
     from sqlfe.report.summary import Summary
 
-_FILES = _SAVED, _SQL, _REPORT = "features.json", "features.sql", "report.html"
+_FEATURE_FILES = "features.json", "features.sql", "report.html"
+_PREDICTOR_FILES = "predictor.json", "predictions.sql", "report.html"
 _DEMO_DATABASE, _DEMO_VIEW = "shop.duckdb", "churn_features"
 # Marks a folder as the demo's own, which a rerun may replace.
 _DEMO_MARK = ".sqlfe-demo"
 
-Text = str | None
-Out = Annotated[Path, Option(metavar="DIR", help=f"Where to write {_SAVED}, {_SQL} and {_REPORT}.")]
-Top = Annotated[int, Option(metavar="N", min=0, help="How many features to print.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where to write the JSON, the SQL and the report.")]
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,6 @@ class Question:
     task: Annotated[Text, Option(metavar="TASK", help="classification or regression. Default: inferred.")] = (
         None
     )
-    model: Annotated[Text, Option(metavar="MODEL", help="What the features are for: trees or linear.")] = None
     max_features: Annotated[int | None, Option(metavar="N", help="The most to keep. Default: 200.")] = None
     holdout: Annotated[float | None, Option(metavar="SHARE", help="Rows kept for a score. Default: 0.2.")] = (
         None
@@ -59,6 +58,29 @@ class Question:
 
 def discover(
     source: Source,
+    *,
+    out: Out,
+    question: Question,
+    model: Annotated[Text, Option(metavar="NAME", help="What the features are for: trees or linear.")] = None,
+    stages: Stages,
+    connection: Connection,
+    top: Top = 10,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the features that predict a target."""
+    with staged_folder(out, _FEATURE_FILES, overwrite=overwrite) as drafts, progress.shown():
+        progress.advance("Connecting", 0)
+        settings = _settings(source, question, stages) | stated(model=model)
+        with connection.open(source) as wh:
+            features = sqlfe.discover(wh, **settings)
+            summary = _write(features, features, wh, drafts, _FEATURE_FILES)
+    _present(summary, out, _FEATURE_FILES, top, as_json)
+
+
+def fit(
+    source: Source,
+    *,
     out: Out,
     question: Question,
     stages: Stages,
@@ -67,57 +89,69 @@ def discover(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find the features that predict a target."""
-    with staged_folder(out, _FILES, overwrite=overwrite) as drafts, progress.shown():
+    """Find features, and fit a predictor that runs in SQL."""
+    with staged_folder(out, _PREDICTOR_FILES, overwrite=overwrite) as drafts, progress.shown():
         progress.advance("Connecting", 0)
+        settings = _settings(source, question, stages)
+        settings.pop("model", None)
         with connection.open(source) as wh:
-            settings = stated(**asdict(question), stages=stages.chosen())
-            for needed in ("table", "target"):
-                if needed not in settings:
-                    raise TaskError(f"Name the {needed} with --{needed}. `sqlfe inspect` lists the choices.")
-            summary = _written(sqlfe.discover(wh, **settings), wh, drafts)
-    _present(summary, out, top, as_json)
+            predictor = sqlfe.fit_predictor(wh, **settings)
+            summary = _write(predictor.inputs, predictor.outputs(), wh, drafts, _PREDICTOR_FILES)
+    _present(summary, out, _PREDICTOR_FILES, top, as_json)
 
 
 def demo(out: Out = Path("sqlfe-demo"), overwrite: Overwrite = False, as_json: AsJson = False) -> None:
     """Build a small shop's warehouse, and find its churn features."""
-    from sqlfe.demo import QUESTION, build
-
-    names = (*_FILES, _DEMO_DATABASE, _DEMO_MARK)
+    names = (*_FEATURE_FILES, _DEMO_DATABASE, _DEMO_MARK)
     overwrite = overwrite or (out / _DEMO_MARK).exists()
     with staged_folder(out, names, overwrite=overwrite) as drafts, progress.shown():
         progress.advance("Building the shop", 0)
+        from sqlfe.demo import QUESTION, build
+
         (drafts / _DEMO_MARK).touch()
         with build(drafts / _DEMO_DATABASE) as wh:
             features = sqlfe.discover(wh, **QUESTION)
-            summary = _written(features, wh, drafts)
-        import duckdb
-
-        with duckdb.connect(drafts / _DEMO_DATABASE) as c:
-            c.execute(features.to_sql(view=_DEMO_VIEW))
-    _present(summary, out, 8, as_json)
+            summary = _write(features, features, wh, drafts, _FEATURE_FILES)
+            features.to_view(wh, _DEMO_VIEW)
+    _present(summary, out, _FEATURE_FILES, 8, as_json)
     if not as_json:
         database = printable(shlex.quote(str(out / _DEMO_DATABASE)))
-        show([f"Created the view {_DEMO_VIEW} in {database}.", "", f"Next: sqlfe inspect {database}"])
+        show([f"Created the view {_DEMO_VIEW} in {database}.", f"Next: sqlfe inspect {database}"])
 
 
-def _written(features: "FeatureSet", wh: "Warehouse", folder: Path) -> "Summary":
+def _settings(source: str, question: Question, stages: Stages) -> dict[str, Any]:
+    """The run that a TOML source describes, with the options on top."""
+    from sqlfe.config import is_configuration, read_configuration
+
+    settings = read_configuration(source).discover_arguments() if is_configuration(source) else {}
+    settings |= stated(**asdict(question))
+    for needed in ("table", "target"):
+        if needed not in settings:
+            raise TaskError(f"Name the {needed} with --{needed}. `sqlfe inspect SOURCE` lists the choices.")
+    return settings | {"stages": stages.chosen(settings.get("stages"))}
+
+
+def _write(
+    found: "FeatureSet", columns: "FeatureSet", wh: "Warehouse", folder: Path, names: Sequence[str]
+) -> "Summary":
+    """Save and report what was `found`, and export the `columns` that it gives."""
     from sqlfe.report.summary import summarize
 
     progress.advance("Writing", 0)
-    features.save(folder / _SAVED)
-    write_text(folder / _SQL, features.to_sql() + ";\n", overwrite=False)
-    features.report(folder / _REPORT, wh)
-    return summarize(features, wh)
+    saved, sql, report = (folder / name for name in names)
+    found.save(saved)
+    write_text(sql, columns.to_sql(source=wh) + ";\n", overwrite=False)
+    found.report(report, wh)
+    return summarize(found, wh)
 
 
-def _present(summary: "Summary", out: Path, top: int, as_json: bool) -> None:
+def _present(summary: "Summary", out: Path, names: Sequence[str], top: int, as_json: bool) -> None:
     from msgspec import to_builtins
 
     from sqlfe.report import terminal
 
     if as_json:
-        show_json({**to_builtins(summary), "files": [out / name for name in _FILES]})
+        show_json({**to_builtins(summary), "files": [out / name for name in names]})
     else:
-        wrote = f"Wrote {_SAVED}, {_SQL} and {_REPORT} in {printable(out)}."
+        wrote = f"Wrote {', '.join(names[:-1])} and {names[-1]} in {printable(out)}."
         show([*terminal.findings(summary, top), "", wrote])

@@ -7,53 +7,119 @@ from typing import Annotated, Any
 from typer import Option
 
 import sqlfe
-from sqlfe.cli.groups import Repeated, listed, stated
+from sqlfe.cli.groups import Repeated, listed, pairs, stated
 from sqlfe.errors import TaskError
 
-_STAGES = ("aggregates",)
-_DEFAULT = _STAGES[:3]
+_KINDS = ("aggregates", "guided", "interactions", "trees")
+_USUAL = _KINDS[:3]
+
+Settings = dict[str, Any]
+Count = int | None
 
 
 @dataclass(frozen=True)
 class Stages:
-    """Each setting goes to every chosen stage that has a field of its name."""
+    """A setting goes to each chosen stage that has a field of its name."""
 
-    stages: Annotated[
-        Repeated, Option(metavar="STAGE,...", help=f"Of {', '.join(_STAGES)}, in order; or none.")
-    ] = None
-    candidates: Annotated[int | None, Option(metavar="N", help="Formulas that aggregates tries.")] = None
+    stages: Annotated[Repeated, Option(metavar="STAGE,...", help=f"Any of {', '.join(_KINDS)}; or none.")] = (
+        None
+    )
+    candidates: Annotated[Count, Option(metavar="N", help="How many formulas aggregates tries.")] = None
     operators: Annotated[
         Repeated, Option(metavar="NAME,...", help="Use only these, such as Count,Mean,Selection.")
     ] = None
-    depth: Annotated[int | None, Option(metavar="N", help="How many aggregates may nest.")] = None
+    windows: Annotated[Repeated, Option(metavar="DURATION,...", help="Time windows, such as 7d,90d.")] = None
+    depth: Annotated[Count, Option(metavar="N", help="How many aggregates may nest.")] = None
+    order: Annotated[Count, Option(metavar="N", help="How many columns an interaction may combine.")] = None
+    others: Annotated[
+        Repeated,
+        Option("--set", metavar="STAGE.NAME=VALUE", help="Any other setting, such as trees.count=20."),
+    ] = None
 
-    def chosen(self) -> list[Any] | None:
-        """None if no option was given, which leaves the choice to the search."""
-        from sqlfe.search.settings import check_choice, chosen_operators
+    def chosen(self, configured: list[Settings] | None) -> list[Any] | None:
+        """The `configured` stages as these options change them. None leaves the choice to the search."""
+        shared = stated(
+            candidates=self.candidates,
+            operators=listed(self.operators),
+            windows=listed(self.windows),
+            depth=self.depth,
+            order=self.order,
+        )
+        own = _by_stage(pairs("--set", self.others) or {})
+        if names := listed(self.stages):
+            earlier = {str(stage.get("kind")).lower(): stage for stage in configured or ()}
+            configured = [earlier.get(name.lower(), {"kind": name}) for name in names if names != ["none"]]
+        elif configured is None:
+            if not shared and not own:
+                return None
+            configured = [{"kind": name} for name in dict.fromkeys((*_USUAL, *own))]
+        kinds = [_kind(stage.get("kind")) for stage in configured]
+        _require_use(kinds, shared, own)
+        return [
+            _built(kind, {**stage, **_part_for(kind, shared), **own.get(kind.__name__.lower(), {})})
+            for kind, stage in zip(kinds, configured, strict=True)
+        ]
 
-        names = [name.lower() for name in listed(self.stages) or _DEFAULT]
-        settings = stated(candidates=self.candidates, operators=listed(self.operators), depth=self.depth)
-        if not self.stages and not settings:
-            return None
-        if names == ["none"]:
-            names = []
-        for name in names:
-            check_choice("stage", name, _STAGES)
-        kinds = [getattr(sqlfe, name.capitalize()) for name in names]
-        if unused := settings.keys() - {field.name for kind in kinds for field in fields(kind)}:
-            raise TaskError(f"--{min(unused)} applies to none of the chosen stages. Change --stages.")
-        if "operators" in settings:
-            known = [operator for kind in kinds for operator in _operators(kind)]
-            settings["operators"] = chosen_operators("such", settings["operators"], known)
-        return [_built(kind, settings) for kind in kinds]
+
+def _by_stage(assignments: dict[str, str]) -> dict[str, Settings]:
+    """A value is read as JSON, or else as text.
+
+    >>> _by_stage({"trees.count": "20", "interactions.mode": "expand"})
+    {'trees': {'count': 20}, 'interactions': {'mode': 'expand'}}
+    """
+    import json
+
+    settings: dict[str, Settings] = {}
+    for path, text in assignments.items():
+        stage, _, name = path.lower().partition(".")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        settings.setdefault(stage, {})[name] = value
+    return settings
 
 
-def _operators(kind: type) -> tuple[str, ...]:
+def _kind(name: object) -> Any:
+    from sqlfe.search.settings import check_choice
+
+    check_choice("stage", str(name).lower(), _KINDS)
+    return getattr(sqlfe, str(name).capitalize())
+
+
+def _require_use(kinds: list[Any], shared: Settings, own: dict[str, Settings]) -> None:
+    from sqlfe.search.settings import chosen_operators
+
+    unused = [f"--{name}" for name in shared if not any(name in _names(kind) for kind in kinds)]
+    unused += [f"--set {name}" for name in own if _kind(name) not in kinds]
+    if unused:
+        raise TaskError(f"{unused[0]} applies to none of the chosen stages. Change --stages.")
+    chosen_operators("such", shared.get("operators"), [name for kind in kinds for name in _operators(kind)])
+
+
+def _part_for(kind: Any, shared: Settings) -> Settings:
+    part = {name: value for name, value in shared.items() if name in _names(kind)}
+    if "operators" in part:
+        wanted = {name.lower() for name in part["operators"]}
+        part["operators"] = [name for name in _operators(kind) if name.lower() in wanted]
+    return part
+
+
+def _built(kind: Any, settings: Settings) -> Any:
+    from sqlfe.search.settings import check_choice
+
+    settings = {name: value for name, value in settings.items() if name != "kind"}
+    for name in settings:
+        check_choice(f"{kind.__name__} setting", name, _names(kind))
+    try:
+        return kind(**settings)
+    except TypeError as error:
+        raise TaskError(f"A setting of {kind.__name__} has the wrong type, among {settings}.") from error
+
+
+def _names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]
+
+
+def _operators(kind: Any) -> tuple[str, ...]:
     return getattr(import_module(kind.__module__), "OPERATORS", ())
-
-
-def _built(kind: type, settings: dict[str, Any]) -> Any:
-    own = {field.name: settings[field.name] for field in fields(kind) if field.name in settings}
-    if "operators" in own:
-        own["operators"] = [name for name in own["operators"] if name in _operators(kind)]
-    return kind(**own)

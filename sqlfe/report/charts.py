@@ -37,6 +37,14 @@ class Point(NamedTuple):
     y: float
 
 
+class Square(NamedTuple):
+    """Both axes run from `low` to `high`. The points are percentages, from the left and from the top."""
+
+    low: float
+    high: float
+    points: list[tuple[float, float]]
+
+
 def parts_chart(parts: Sequence[Part], classes: Sequence[str], target: str) -> PartsChart:
     """The target across a feature's parts: its mean, the share of the second class, or all the shares."""
     if len(classes) > 2:
@@ -73,6 +81,17 @@ def _stacked(parts: Sequence[Part], classes: Sequence[str], target: str) -> Part
         widths += [max(100 - sum(widths), 0)] * rest
         bars.append(Bar(part.label, part.rows, f"{share:.0%} {likeliest}", 0, tuple(widths)))
     return PartsChart(target, bars, legend=(*(classes[c] for c in shown), *["others"] * rest))
+
+
+def square_points(points: Sequence[tuple[float, float]]) -> Square:
+    """Points on two axes of one scale, so that the diagonal is where x equals y.
+
+    >>> square_points([(10, 20), (30, 25)])
+    Square(low=10, high=30, points=[(0.0, 50.0), (100.0, 25.0)])
+    """
+    low, high = min(map(min, points)), max(map(max, points))
+    scale = 100 / (high - low or 1)
+    return Square(low, high, [((x - low) * scale, (high - y) * scale) for x, y in points])
 
 
 def curve_points(curve: Sequence[tuple[int, float]]) -> list[Point]:

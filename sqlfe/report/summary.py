@@ -1,7 +1,7 @@
 """Everything a report says, as plain data. The page, the terminal and `--json` are views of it."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -14,11 +14,14 @@ from sqlfe.schema import Relationship, Table
 from sqlfe.warehouse import Note, Warehouse
 
 METRICS = {"auc": "AUC", "r2": "R²"}
-_CAUTIONS = ("strays", "undated", "caution")
+CAUTIONS = ("strays", "undated", "caution")
 
 
 class Ranked(Struct, frozen=True):
-    """A feature, or a column of the root. `reads` maps each table to the columns it needs."""
+    """A feature, or a column of the root. `reads` maps each table to the columns it needs.
+
+    `weight` and `importance` are set if a predictor uses it.
+    """
 
     name: str
     description: str
@@ -29,10 +32,15 @@ class Ranked(Struct, frozen=True):
     construction_cost: float
     parts: tuple[Part, ...]
     reads: dict[str, list[str]]
+    weight: float | None
+    importance: float | None
 
 
 class TableUse(Struct, frozen=True):
-    """A table, the rule that hides its future, and how many features read it and each of its columns."""
+    """A table, the rule that hides its future, and how many features read it and each of its columns.
+
+    Each of `late_columns` reads as NULL until the time column that it maps to.
+    """
 
     name: str
     time_rule: str
@@ -56,21 +64,30 @@ class Summary(Struct, frozen=True):
     cautions: list[Remark]
     skipped: list[Remark]
 
+    @property
+    def variables(self) -> list[Ranked]:
+        """What the predictor uses, if there is one, most important first."""
+        used = (row for row in self.features + self.native if row.importance is not None)
+        return sorted(used, key=lambda row: -(row.importance or 0))
+
 
 def summarize(features: FeatureSet, wh: Warehouse | None = None) -> Summary:
     context, notes = features.context, [] if wh is None else wh.notes
-    ranked = [_ranked(feature, context) for feature in features.features]
+    ranked = _ranked(features.features, context)
+    # Where the search and the warehouse both name a column, the warehouse knows the closer reason.
+    skipped = [*features.findings.skipped, *(remark(note) for note in notes if note.topic == "skipped")]
+    cautions = (remark(note) for note in notes if note.topic in CAUTIONS)
     return Summary(
         table=context.root,
         target=context.target,
         cutoff=context.cutoff,
         findings=features.findings,
         features=ranked,
-        native=[_ranked(column, context) for column in features.native],
+        native=_ranked(features.native, context),
         tables=[_use(table, context, ranked, wh) for table in context.schema.tables],
         relationships=context.schema.relationships,
-        cautions=[remark(note) for note in notes if note.topic in _CAUTIONS],
-        skipped=[*features.findings.skipped, *(remark(note) for note in notes if note.topic == "skipped")],
+        cautions=list(dict.fromkeys([*features.findings.cautions, *cautions])),
+        skipped=list({each.subject: each for each in skipped}.values()),
     )
 
 
@@ -87,13 +104,11 @@ def qualified(table: str, columns: Sequence[str]) -> str:
     return f"{table}.{','.join(columns)}" if columns else table
 
 
-def late_columns(table: Table) -> dict[str, str]:
-    """Each column that reads as NULL for a while, and the time column that says until when."""
-    return {field.name: field.known_at for field in table.fields if field.known_at}
+def _ranked(features: Sequence[Feature], context: Context) -> list[Ranked]:
+    return list(map(_row, features, requirements.reads_of_each(context, (f.formula for f in features))))
 
 
-def _ranked(feature: Feature, context: Context) -> Ranked:
-    reads: Mapping[str, set[str]] = requirements.reads(context, [feature.formula]).columns_read
+def _row(feature: Feature, reads: dict[str, list[str]]) -> Ranked:
     return Ranked(
         name=feature.name,
         description=description(feature.formula),
@@ -103,7 +118,9 @@ def _ranked(feature: Feature, context: Context) -> Ranked:
         level=feature.level,
         construction_cost=feature.construction_cost,
         parts=feature.parts,
-        reads={table: sorted(columns) for table, columns in reads.items()},
+        reads=reads,
+        weight=feature.term.weight if feature.term else None,
+        importance=feature.term.importance if feature.term else None,
     )
 
 
@@ -112,7 +129,7 @@ def _use(table: Table, context: Context, ranked: Sequence[Ranked], wh: Warehouse
     return TableUse(
         name=table.name,
         time_rule=_time_rule(table, context),
-        late_columns=late_columns(table) if context.cutoff else {},
+        late_columns={f.name: f.known_at for f in table.fields if f.known_at and context.cutoff},
         features=len(readers),
         columns=dict(Counter(column for columns in readers for column in columns).most_common()),
         rows=wh.rows(table.name) if wh is not None and table.name in wh.tables else None,

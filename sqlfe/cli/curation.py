@@ -1,0 +1,50 @@
+"""The options that choose the columns of a saved feature set or predictor."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import sqlfe
+from sqlfe.cli.groups import Repeated, listed, pairs
+from sqlfe.errors import TaskError
+
+if TYPE_CHECKING:
+    from sqlfe import FeatureSet
+
+Saved = Annotated[Path, Argument(metavar="FEATURES", help="A features.json, or a predictor.json.")]
+
+
+@dataclass(frozen=True)
+class Curation:
+    """The options take effect in this order."""
+
+    contributions: Annotated[
+        bool, Option("--contributions", help="For a predictor: add each variable's share of the score.")
+    ] = False
+    keep: Annotated[Repeated, Option(metavar="NAME,...", help="Keep only these features.")] = None
+    drop: Annotated[Repeated, Option(metavar="NAME,...", help="Leave these features out.")] = None
+    best: Annotated[int | None, Option(metavar="N", min=1, help="Keep only the N best of the rest.")] = None
+    rename: Annotated[Repeated, Option(metavar="OLD=NEW", help="Rename a feature.")] = None
+    recode: Annotated[
+        str | None,
+        Option(metavar="METHOD", help="part, label, dummies, information, rank, standard or minmax."),
+    ] = None
+
+    def load(self, path: Path) -> "FeatureSet":
+        """The chosen features. Those of a predictor are its predictions."""
+        features = sqlfe.load(path)
+        if features.findings.model:
+            features = sqlfe.Predictor(features).outputs(contributions=self.contributions)
+        elif self.contributions:
+            raise TaskError(f"{path} holds no predictor, which --contributions needs. Run `sqlfe fit`.")
+        if kept := listed(self.keep):
+            features = features.keep(kept)
+        if dropped := listed(self.drop):
+            features = features.drop(dropped)
+        if self.best:
+            features = features.keep(features.names[: self.best])
+        if renamed := pairs("--rename", self.rename):
+            features = features.rename(renamed)
+        return features.recode(self.recode) if self.recode else features

@@ -1,0 +1,178 @@
+"""The commands that take a saved feature set: `export`, `apply`, `verify` and `report`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+import sqlfe
+from sqlfe import progress
+from sqlfe.cli.curation import Curation, Saved
+from sqlfe.cli.groups import Repeated, Text, pairs, stated
+from sqlfe.cli.results import AsJson, Overwrite, Top, announce, show, show_json
+from sqlfe.cli.source import Connection, Source
+from sqlfe.output import write_text
+from sqlfe.report.text import counted, printable
+
+if TYPE_CHECKING:
+    from sqlfe import Warehouse
+
+Rows = Annotated[Text, Option(metavar="TABLE", help="Score this table's rows in place of the root's.")]
+AsOf = Annotated[Text, Option(metavar="TIME", help="One cutoff for all rows: now, or an ISO date or time.")]
+Where = Annotated[Text, Option(metavar="SQL", help="Only the rows that pass this condition.")]
+Mapped = Annotated[
+    Repeated, Option("--map", metavar="TABLE=NAME", help="A table's name on the target, such as prod.orders.")
+]
+
+
+def export(
+    saved: Saved,
+    source: Annotated[
+        Text, Argument(metavar="SOURCE", help="Makes the SQL read this source's files by their paths.")
+    ] = None,
+    *,
+    dialect: Annotated[str, Option(metavar="NAME", help="duckdb, postgres or spark.")] = "duckdb",
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the SQL here; or, to a .json, the chosen features.")
+    ] = None,
+    dbt: Annotated[Path | None, Option(metavar="DIR", help="Write a dbt project.")] = None,
+    view: Annotated[Text, Option(metavar="NAME", help="Wrap in CREATE VIEW, or name the dbt model.")] = None,
+    mapped: Mapped = None,
+    rows: Rows = None,
+    as_of: AsOf = None,
+    curation: Curation,
+    connection: Connection,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the features as SQL or as a dbt project."""
+    if out and dbt:
+        raise BadParameter("choose one of them", param_hint="--out and --dbt")
+    features = curation.load(saved)
+    with _opened(connection, source) as wh:
+        options = stated(tables=pairs("--map", mapped), rows=rows, as_of=as_of, source=wh)
+        if dbt:
+            features.to_dbt(dbt, dialect=dialect, overwrite=overwrite, **stated(name=view), **options)
+        elif out and out.suffix.lower() == ".json":
+            if options or view or dialect != "duckdb":
+                raise BadParameter("a .json holds no SQL: only choose its features", param_hint="--out")
+            features.save(out, overwrite=overwrite)
+        else:
+            sql = features.to_sql(dialect=dialect, view=view, **options) + ";\n"
+            if not out:
+                return show_json({"features": features.names, "sql": sql}) if as_json else print(sql, end="")
+            write_text(out, sql, overwrite=overwrite)
+    sentence = f"Wrote {counted(len(features), 'feature')} to {out or dbt}."
+    announce(sentence, as_json, features=features.names, path=out or dbt)
+
+
+def apply(
+    saved: Saved,
+    source: Source,
+    *,
+    view: Annotated[Text, Option(metavar="NAME", help="Create this view.")] = None,
+    table: Annotated[Text, Option(metavar="NAME", help="Create this table.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write this Parquet file.")] = None,
+    database: Annotated[
+        Path | None, Option(metavar="FILE", help="The DuckDB file for the view or table. Default: SOURCE.")
+    ] = None,
+    where: Where = None,
+    rows: Rows = None,
+    as_of: AsOf = None,
+    curation: Curation,
+    connection: Connection,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Compute the features into a view, a table or a Parquet file."""
+    if len(made := stated(view=view, table=table, path=out)) != 1:
+        raise BadParameter("give exactly one of them", param_hint="--view, --table and --out")
+    if view and where:
+        raise BadParameter("a view has every row: filter when you read it", param_hint="--where")
+    if out and (database or out.suffix.lower() != ".parquet"):
+        raise BadParameter("name a .parquet file, and no --database", param_hint="--out")
+    features = curation.load(saved)
+    options = stated(database=database, where=where, rows=rows, as_of=as_of, overwrite=overwrite)
+    with progress.shown():
+        progress.advance("Computing features", 0)
+        with connection.open(source) as wh:
+            if view is not None:
+                features.to_view(wh, view, **options)
+                count, sentence = None, f"Created the view {view}"
+            elif table is not None:
+                count, sentence = features.to_table(wh, table, **options), f"Created the table {table}"
+            elif out is not None:
+                count, sentence = features.to_parquet(wh, out, **options), f"Wrote {out}"
+    size = counted(len(features), "feature") + ("" if count is None else f" for {counted(count, 'row')}")
+    announce(f"{sentence}, with {size}.", as_json, **made, features=features.names, rows=count)
+
+
+def verify(
+    saved: Saved,
+    source: Source,
+    *,
+    on: Annotated[
+        Text, Option(metavar="URL", help="postgresql://..., a Spark master or sc://... Default: SOURCE.")
+    ] = None,
+    upload: Annotated[bool, Option("--upload", help="Copy SOURCE to temporary tables there first.")] = False,
+    schema_only: Annotated[
+        bool, Option("--schema-only", help="Only check that SOURCE has the tables and columns needed.")
+    ] = False,
+    mapped: Mapped = None,
+    where: Where = None,
+    curation: Curation,
+    connection: Connection,
+    as_json: AsJson = False,
+) -> None:
+    """Run the export on an engine, and compare its values with DuckDB's."""
+    options = stated(on=on, upload=upload or None, tables=pairs("--map", mapped), where=where)
+    if schema_only and options:
+        raise BadParameter("it checks SOURCE alone, and runs no export", param_hint="--schema-only")
+    features = curation.load(saved)
+    with progress.shown():
+        progress.advance("Verifying", 0)
+        with connection.open(source) as wh:
+            if schema_only:
+                problems = features.check(wh)
+                facts = {"ok": not problems, "problems": problems}
+                lines = problems or [f"{source} has all that the features need."]
+            else:
+                result = features.verify(wh, **options)
+                facts = {
+                    key: getattr(result, key) for key in ("ok", "dialect", "rows", "problems", "differences")
+                }
+                lines = str(result).split("\n")
+    show_json(facts) if as_json else print(*map(printable, lines), sep="\n")
+    raise Exit(0 if facts["ok"] else 1)
+
+
+def report(
+    saved: Saved,
+    source: Annotated[
+        Text, Argument(metavar="SOURCE", help="Adds what is noted about this source's data.")
+    ] = None,
+    *,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the HTML page here.")] = None,
+    top: Top = 10,
+    connection: Connection,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a search found, or write its report again."""
+    from sqlfe.report import terminal
+    from sqlfe.report.summary import summarize
+
+    features = sqlfe.load(saved)
+    with _opened(connection, source) as wh:
+        if out:
+            features.report(out, wh, overwrite=overwrite)
+            announce(f"Wrote {out}.", as_json, path=out)
+        elif as_json:
+            show_json(summarize(features, wh))
+        else:
+            show(terminal.findings(summarize(features, wh), top))
+
+
+def _opened(connection: Connection, source: str | None) -> "AbstractContextManager[Warehouse | None]":
+    return nullcontext() if source is None else connection.open(source)
