@@ -1,8 +1,8 @@
 """Writing files so that nothing is half written or overwritten unasked."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,7 +13,9 @@ PathLike = str | os.PathLike[str]
 
 def refuse_existing(path: PathLike, *, overwrite: bool) -> None:
     if not overwrite and Path(path).exists():
-        raise OutputError(f"{path} already exists. Choose another name, or pass overwrite=True (--overwrite).")
+        raise OutputError(
+            f"{path} already exists. Choose another name, or pass overwrite=True (--overwrite)."
+        )
 
 
 @contextmanager
@@ -34,3 +36,16 @@ def staged(path: PathLike, *, overwrite: bool) -> Iterator[Path]:
 def write_text(path: PathLike, text: str, *, overwrite: bool) -> None:
     with staged(path, overwrite=overwrite) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def write_files(texts: Mapping[Path, str], *, overwrite: bool) -> None:
+    """No file takes its place until all are written."""
+    for path in texts:
+        refuse_existing(path, overwrite=overwrite)
+    with ExitStack() as drafts:
+        for path, text in texts.items():
+            drafts.enter_context(staged(path, overwrite=overwrite)).write_text(text, encoding="utf-8")
+
+
+def is_same_file(first: PathLike, second: PathLike) -> bool:
+    return Path(first).expanduser().resolve() == Path(second).expanduser().resolve()

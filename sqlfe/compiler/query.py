@@ -14,6 +14,7 @@ from sqlfe.errors import FormulaError
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recency, RootValue, Route
+from sqlfe.formula.operator import Over
 from sqlfe.formula.wording import written
 from sqlfe.schema import Storage
 
@@ -65,8 +66,16 @@ class Compiler:
         self.learned_steps: dict[str, Learned] = {}
         names = [table.name for table in context.schema.tables]
         self._step_namer = Namer([REQUESTS, *names, *(source(name).name for name in names)])
-        self._namer = Namer([*reserved, *(f.name for f in context.schema.table(context.root).fields)])
+        self._reserved = list(reserved)
+        self._namer = Namer([*self._reserved, *(f.name for f in context.schema.table(context.root).fields)])
         self._helpers: list[str] = []
+
+    def another(self) -> "Compiler":
+        """A compiler over the same tables, for another query."""
+        tables = self.tables
+        return Compiler(
+            self.context, tables.source, self.dialect, self._reserved, own=tables.own, blank=tables.blank
+        )
 
     def features(
         self, features: Mapping[str, Node], *, root: Sql | None = None, keep: Sequence[str] | None = None
@@ -191,7 +200,7 @@ class Compiler:
             pack(aggregates) if self.dialect == "duckdb" else pack(aggregates, own_scan_from=1 << 30)
         ):
             named = {self._name(aggregate, at_root=False): aggregate for aggregate in batch}
-            step = self._step(f"{label}_totals", grouped(rows, named, self.dialect))
+            step = self._step(_batch_name(label, batch), grouped(rows, named, self.dialect))
             values.joins.append(syntax.join(syntax.table(step), self._same(keys, step, values), "LEFT"))
             for name, aggregate in named.items():
                 value, empty = syntax.column(name, step), aggregate.operator.empty
@@ -255,6 +264,15 @@ class Compiler:
         if at_root:
             self._helpers.append(name)
         return name
+
+
+def _batch_name(label: str, batch: Sequence[Aggregate]) -> str:
+    """Such as orders_totals, orders_last_30d_totals or orders_channel_counts."""
+    first = batch[0]
+    common = [test for test in first.where if all(test in other.where for other in batch)]
+    is_tally = first.operator.over is Over.TALLY
+    subject = "_".join([label, *(written(node, "slug") for node in (first.args if is_tally else common))])
+    return f"{safe_stem(subject[:48])}_{'counts' if is_tally else 'totals'}"
 
 
 def _of(values: _Values, name: str) -> Sql:

@@ -6,7 +6,7 @@ from functools import cache
 
 from sqlglot import Dialect, Generator, exp
 
-from sqlfe.compiler.dialects.rewriting import Rules
+from sqlfe.compiler.dialects.rewriting import Rules, verbatim
 from sqlfe.compiler.syntax import Sql, literal
 
 _PLAIN_NAME = re.compile("[a-z_][a-z0-9_]*")
@@ -66,4 +66,28 @@ def _literal(node: exp.Literal) -> Sql:
     return exp.Anonymous(this="CONCAT", expressions=parts)
 
 
-READABLE: Rules = {exp.Identifier: _identifier, exp.Literal: _literal}
+def _table(node: exp.Table) -> Sql:
+    if isinstance(node.this, exp.Identifier) and node.alias == node.name and not node.alias_column_names:
+        node.set("alias", None)
+    return node
+
+
+def _not(node: exp.Not) -> Sql:
+    test = node.this
+    if isinstance(test, exp.Is) and isinstance(test.expression, exp.Null) and not test.args.get("negate"):
+        return exp.Is(this=test.this, expression=verbatim("NOT NULL"))
+    return node
+
+
+def _parentheses(node: exp.Paren) -> Sql:
+    """sqlglot would spread every pair over three lines."""
+    return node if isinstance(node.this, exp.Query) else exp.Tag(this=node.this, prefix="(", postfix=")")
+
+
+READABLE: Rules = {
+    exp.Identifier: _identifier,
+    exp.Literal: _literal,
+    exp.Table: _table,
+    exp.Not: _not,
+    exp.Paren: _parentheses,
+}

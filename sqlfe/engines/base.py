@@ -38,9 +38,10 @@ class Engine(ABC):
     def write_parquet(self, query: Sql, path: Path) -> int:
         """Write the result, in order, to a new `path`, and count its rows."""
 
-    @abstractmethod
-    def catalog_of(self, database: PathLike | None) -> str | None:
-        """The catalogue name of a database file, or of the default database. None if it is not open."""
+    @property
+    def file(self) -> str | None:
+        """The path of the default database, if it is a file."""
+        return None
 
     @abstractmethod
     def create_table(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> int:

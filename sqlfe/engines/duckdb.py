@@ -118,8 +118,10 @@ class DuckDBEngine(Engine):
         place = render(literal(str(path.absolute())), self.dialect)
         return self.run(f"COPY ({render(query, self.dialect)}) TO {place} (FORMAT parquet)")[0][0]
 
-    def catalog_of(self, database: PathLike | None) -> str | None:
-        return duckdb_output.attached_as(self.run, database)
+    @property
+    def file(self) -> str | None:
+        path = self.run("SELECT path FROM duckdb_databases() WHERE database_name = current_database()")[0][0]
+        return path and str(Path(path).absolute())
 
     def create_table(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> int:
         with duckdb_output.writable(self.run, database, owns_connection=bool(self._spill)) as catalog:

@@ -10,37 +10,32 @@ from sqlglot import exp
 from sqlfe.compiler.render import render
 from sqlfe.compiler.syntax import Sql, fill, identifier, literal, table
 from sqlfe.errors import EngineError, OutputError
-from sqlfe.output import PathLike, staged
+from sqlfe.output import PathLike, is_same_file, staged
 
 Run = Callable[[Sql | str], list[tuple]]
 
 _DATABASES = (
     "SELECT database_name, path, readonly, database_name = current_database() FROM duckdb_databases()"
 )
-_TAKEN = (
-    "SELECT 1 FROM information_schema.tables"
-    " WHERE table_catalog = $catalog AND LOWER(table_schema) = LOWER($schema) AND LOWER(table_name) = LOWER($name)"
-)
-
-
-def attached_as(run: Run, database: PathLike | None) -> str | None:
-    """The name under which a file is open, if it is. None stands for the default database."""
-    for name, path, _, is_default in run(_DATABASES):
-        if is_default if database is None else _is_same_file(path, database):
-            return name
-    return None
+_TAKEN = """
+    SELECT 1 FROM information_schema.tables
+    WHERE table_catalog = $catalog AND LOWER(table_schema) = LOWER($schema)
+        AND LOWER(table_name) = LOWER($name)
+"""
+_DEFAULT_SCHEMA = "SELECT CASE WHEN current_database() = $catalog THEN current_schema() ELSE 'main' END"
 
 
 @contextmanager
 def writable(run: Run, database: PathLike | None, *, owns_connection: bool) -> Iterator[str]:
     """The name of the database, open for writing. Afterwards the connection is as it was."""
-    name = attached_as(run, database)
-    if name is None:
+    for name, path, read_only, is_default in run(_DATABASES):  # noqa: B007
+        if is_default if database is None else path and is_same_file(path, database):
+            break
+    else:
         assert database is not None
         with _opened(run, Path(database).expanduser()) as name:
             yield name
         return
-    path, read_only = next(row[1:3] for row in run(_DATABASES) if row[0] == name)
     if path is None and owns_connection:
         raise OutputError("This source is not a database. Name a DuckDB file to write to, with `database`.")
     if read_only and not owns_connection:
@@ -65,7 +60,7 @@ def create(run: Run, catalog: str, name: exp.Table, query: Sql, kind: str, *, ov
     """One statement, so a failure leaves what was there."""
     if name.catalog:
         raise OutputError(f"Write {name.name!r} as name or schema.name, and give its file with `database`.")
-    schema = name.db or "main"
+    schema = name.db or run(fill(_DEFAULT_SCHEMA, catalog=literal(catalog)))[0][0]
     taken = fill(_TAKEN, catalog=literal(catalog), schema=literal(schema), name=literal(name.name))
     if not overwrite and run(taken):
         raise OutputError(
@@ -101,7 +96,3 @@ def _attached(run: Run, path: str, name: str) -> Iterator[None]:
         yield
     finally:
         run(f"DETACH {quoted}")
-
-
-def _is_same_file(path: str | None, other: PathLike) -> bool:
-    return path is not None and Path(path).resolve() == Path(other).expanduser().resolve()

@@ -1,17 +1,18 @@
 """Computing features on a warehouse."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlglot import exp
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.computing.columns import feature_table
+from sqlfe.computing.examples import POSITION, ROW
 from sqlfe.errors import SourceError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.binding import Binding, key_problems, require, require_cutoffs
@@ -19,8 +20,6 @@ from sqlfe.features.entities import Entities, Moment, entities_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.warehouse import Warehouse, frames
-
-POSITION = "__sqlfe_position"
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,8 @@ class Job:
         require_warehouse(self.wh)
 
     def table(self) -> pa.Table:
-        with self.numbered() as query:
-            result = self.wh.engine.fetch(query)
-        # Arrow reorders a wide table much faster than SQL sorts it.
-        order = pc.sort_indices(result[POSITION])
-        return result.drop_columns(POSITION).take(order)
+        with self.checked() as (compiler, chosen):
+            return feature_table(self.wh, compiler, chosen, self.features)
 
     @contextmanager
     def ordered(self) -> Iterator[exp.Select]:
@@ -63,7 +59,7 @@ class Job:
         wh, context = self.wh, self.context
         with wh.engine.scratch():
             entities = self._entities()
-            entities.require_room_for([*self.features, POSITION])
+            entities.require_room_for([*self.features, POSITION, ROW])
             needs = requirements.reads(context, self.features.values())
             binding = Binding.of(needs, entities, wh)
             compiler = binding.compiler(_sources(wh), wh.engine.dialect, entities)
@@ -103,7 +99,7 @@ def require_warehouse(wh: object) -> None:
         raise TaskError(f"Pass the warehouse that sqlfe.connect returns, not a {type(wh).__name__}.")
 
 
-def _sources(wh: Warehouse) -> Any:
+def _sources(wh: Warehouse) -> Callable[[str], exp.Table]:
     """The compiler asks after every table it knows of, also those that no feature reads."""
     present = set(wh.tables)
     return lambda name: wh.source(name) if name in present else syntax.table(name)

@@ -39,7 +39,7 @@ def entities_of(
     as_of: Moment | None,
     dialect: str,
 ) -> Entities:
-    """The table `name` in the root's place. A parent of the root lends its key under the root's name for it."""
+    """The table `name` in the root's place. A parent of the root gives its key the root's name for it."""
     values: dict[str, Sql] = {}
     added: dict[str, Storage] = {}
     links = [r for r in context.schema.relationships if (r.parent, r.child) == (name, context.root)]

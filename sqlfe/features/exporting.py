@@ -79,13 +79,16 @@ class Export:
         return self.header() + render(query, self.dialect, pretty=True)
 
     def header(self) -> str:
+        return "".join(map(comment, [*self.introduction(), "Written by sqlfe."]))
+
+    def introduction(self) -> list[str]:
         context, count = self.context, len(self.features)
         purpose = f", to predict {context.target}" if context.target else ""
         lines = [f"{count} feature{'s' * (count != 1)} for each row of {self.rows or context.root}{purpose}."]
         if context.cutoff:
             cutoff = {None: f"its {context.cutoff}", "now": "the current time"}.get(self.as_of, self.as_of)
             lines.append(f"A row sees only what was known strictly before {cutoff}.")
-        return "".join(map(comment, [*lines, "Written by sqlfe."]))
+        return lines
 
     def query(self, locate: Callable[[str], exp.Table] | None = None) -> exp.Select:
         """`locate` gives the place of each stored table, a file included, in place of `tables`."""

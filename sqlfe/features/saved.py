@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from sqlfe import limits
 from sqlfe.errors import FormatError, LimitError, SqlfeError
 from sqlfe.features.records import Feature, Findings, Record
 from sqlfe.formula import nodes
@@ -19,9 +20,6 @@ from sqlfe.output import PathLike
 
 FORMAT = "sqlfe feature set"
 VERSION = 1
-MAX_FILE_BYTES = 256 << 20
-MAX_DEPTH = 120
-MAX_FORMULA_NODES = 200_000
 
 _NODE_TYPES: dict[str, type[Node]] = {
     node.__name__: node
@@ -78,10 +76,7 @@ def encode(
 
 def decode(path: PathLike) -> tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]:
     try:
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
-            raise LimitError(
-                f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB for a feature set."
-            )
+        limits.check(limits.SAVED_BYTES, Path(path).stat().st_size, str(path))
         text = Path(path).read_text(encoding="utf-8-sig")
         header = msgspec.json.decode(text, type=_Header)
         if header.format != FORMAT or header.version < 1:
@@ -114,10 +109,8 @@ def _formulas(entries: Sequence[Mapping[str, Any]]) -> list[Node]:
         node = _built(_NODE_TYPES[name], entry, formulas, ignoring="node")
         depth = 1 + max((measures[child][0] for child in node.children), default=0)
         size = 1 + sum(measures[child][1] for child in node.children)
-        if depth > MAX_DEPTH or size > MAX_FORMULA_NODES:
-            raise LimitError(
-                f"A saved formula may be {MAX_DEPTH} levels deep and have {MAX_FORMULA_NODES:,} nodes."
-            )
+        limits.check(limits.FORMULA_DEPTH, depth, "A saved formula")
+        limits.check(limits.FORMULA_NODES, size, "A saved formula")
         measures[node] = depth, size
         formulas.append(node)
     return formulas

@@ -22,7 +22,7 @@ from sqlfe.features.exporting import Export
 from sqlfe.schema import Storage
 
 RELATIVE_TOLERANCE = 1e-9
-# Terms that cancel leave rounding dust. It is measured against the column's typical size, or 1 if that is less.
+# Terms that cancel leave rounding dust. It is measured against the column's typical size, at least 1.
 DUST = 1e-12
 
 _PORTABLE_FORMS = {Storage.LABEL: "text", Storage.OTHER: "text", Storage.TIMESTAMP_NS: "timestamp_ns"}

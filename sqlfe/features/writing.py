@@ -1,7 +1,5 @@
 """Putting features where they are wanted without holding them in Python."""
 
-from collections.abc import Iterable
-
 import pyarrow as pa
 from sqlglot import exp
 
@@ -9,7 +7,8 @@ from sqlfe.errors import OutputError
 from sqlfe.features import requirements
 from sqlfe.features.applying import Job
 from sqlfe.features.exporting import Export, qualified
-from sqlfe.output import PathLike, staged
+from sqlfe.output import PathLike, is_same_file, staged
+from sqlfe.warehouse import Warehouse
 
 
 def stream(job: Job) -> pa.RecordBatchReader:
@@ -34,29 +33,32 @@ def to_view(job: Job, name: str, database: PathLike | None, overwrite: bool) -> 
     export = Export(job.context, job.features, wh.engine.dialect, rows=job.rows, as_of=job.as_of, source=wh)
     query = export.query()
     _protect_inputs(job, target, database)
-    home = wh.engine.catalog_of(database)
-    for table in export.stored:
-        is_elsewhere = wh.source(table).catalog != home
-        if is_elsewhere and (database is not None or wh.source(table).catalog in ("", "temp")):
-            raise OutputError(
-                f"A view there could not read the table {table!r}, which is neither in that database nor a "
-                "file. Write a table instead."
-            )
+    if _is_the_warehouse(wh, database):
+        unreadable = [table for table in export.stored if wh.source(table).catalog == "temp"]
+    else:
+        unreadable = [*export.stored, *(table.name for table in query.find_all(exp.Table) if table.db)]
+    if unreadable:
+        raise OutputError(
+            f"A view there could not read {unreadable[0]!r}, which is neither a file nor kept in that "
+            "database. Write a table instead."
+        )
     with job.checked():
         wh.engine.create_view(target, query, database, overwrite=overwrite)
 
 
 def _protect_inputs(job: Job, target: exp.Table, database: PathLike | None) -> None:
     """Replacing a table that the features are computed from would lose it for good."""
-    wh, home = job.wh, job.wh.engine.catalog_of(database)
-    read = {job.context.root, *requirements.reads(job.context, job.features.values()).columns_read}
-    read |= {wh.table_name(job.rows)} if isinstance(job.rows, str) else set()
-    for source in _stored(job, read.intersection(wh.tables)):
-        is_namesake = source.name.lower() == target.name.lower()
-        in_schema = (source.db or "main").lower() == (target.db or "main").lower()
-        if is_namesake and in_schema and home is not None and source.catalog in (home, ""):
-            raise OutputError(f"The features are computed from {source.name!r}. Choose another name.")
+    wh = job.wh
+    if not _is_the_warehouse(wh, database):
+        return
+    names = {job.context.root, *requirements.reads(job.context, job.features.values()).columns_read}
+    names |= {wh.table_name(job.rows)} if isinstance(job.rows, str) else set()
+    sources = [*map(wh.source, names.intersection(wh.tables)), *wh.queries.values()]
+    for table in (part for source in sources for part in source.find_all(exp.Table)):
+        in_other_schema = table.db and target.db and table.db.lower() != target.db.lower()
+        if table.name.lower() == target.name.lower() and not in_other_schema:
+            raise OutputError(f"The features are computed from {table.name!r}. Choose another name.")
 
 
-def _stored(job: Job, tables: Iterable[str]) -> list[exp.Table]:
-    return [part for table in tables for part in job.wh.source(table).find_all(exp.Table)]
+def _is_the_warehouse(wh: Warehouse, database: PathLike | None) -> bool:
+    return database is None or (wh.engine.file is not None and is_same_file(wh.engine.file, database))
