@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from sqlfe.compiler import needs
 from sqlfe.compiler.grouping import pack
+from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.computing.branch import Branch
 from sqlfe.computing.examples import POSITION, ROW, Examples
-from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Aggregate, Column, Node, Route
 from sqlfe.formula.operator import Kind
 from sqlfe.warehouse import Warehouse
@@ -124,12 +124,12 @@ def in_order(table: pa.Table, by: str) -> pa.Table:
     return rest if np.all(positions[:-1] < positions[1:]) else rest.take(np.argsort(positions))
 
 
-def feature_table(wh: Warehouse, context: Context, rows: Sql, features: Mapping[str, Node]) -> pa.Table:
+def feature_table(wh: Warehouse, compiler: Compiler, rows: Sql, features: Mapping[str, Node]) -> pa.Table:
     """The columns of `rows`, in the order of their POSITION and without it, and then the features."""
     with wh.engine.scratch():
         stored = wh.engine.store(rows)
         own = wh.engine.fetch(fill("SELECT * FROM $rows", rows=stored))
-        examples = Examples(wh, context, stored, np.sort(own[POSITION].to_numpy()))
+        examples = Examples(wh, compiler, stored, np.sort(own[POSITION].to_numpy()))
         found = Computer(examples).columns(list(features.values()))
     own = in_order(own, POSITION)
     return pa.table([*own.columns, *(found[f] for f in features.values())], [*own.column_names, *features])

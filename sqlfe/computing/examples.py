@@ -23,7 +23,7 @@ class Examples:
     """The rows of the `stored` copy of the root with these values of POSITION, numbered from 0 as ROW."""
 
     wh: Warehouse
-    context: Context
+    template: Compiler
     stored: exp.Table
     positions: np.ndarray
 
@@ -31,10 +31,14 @@ class Examples:
         return len(self.positions)
 
     def take(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(self.wh, self.context, self.stored, self.positions[rows])
+        return Examples(self.wh, self.template, self.stored, self.positions[rows])
+
+    @property
+    def context(self) -> Context:
+        return self.template.context
 
     def compiler(self) -> Compiler:
-        return Compiler(self.context, self.wh.source, self.wh.engine.dialect)
+        return self.template.another()
 
     def query(self, formulas: Mapping[str, Node]) -> exp.Select:
         """ROW and `formulas` for each example, in any order."""

@@ -4,16 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
+import numpy as np
+
 from sqlfe import limits, progress
+from sqlfe.compiler import needs
 from sqlfe.computing.columns import branch_width
-from sqlfe.formula.nodes import Node
+from sqlfe.formula.nodes import Aggregate, Node, walk
+from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
 from sqlfe.search.prior import AGGREGATES, SELECTION, Prior
+from sqlfe.search.redundancy import originals
 from sqlfe.search.rules import plain_values
 from sqlfe.search.settings import check_whole, chosen_operators
 
 OPERATORS = (*AGGREGATES, SELECTION, "YearDay", "WeekDay", "DecimalTime", "Age")
+
+# A selection whose ranks correlate this much with those of a cheaper formula is not worth computing.
+_ECHO = 0.93
+_GLANCE_ROWS = 60_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class Aggregates:
 
     def run(self, pool: Pool) -> None:
         progress.advance("Aggregates", 0)
-        prices = self.draw(pool)
+        prices = _without_echoes(pool, self.draw(pool))
         scored = count(1)
         pool.admit(
             prices, "aggregates", on_scored=lambda: progress.advance("Aggregates", next(scored) / len(prices))
@@ -52,3 +61,24 @@ class Aggregates:
             values = evaluator.survey.telling(child.path, plain_values(child, enabled))
             evaluator.prepare(child.path, values[: branch_width(evaluator.examples, route)])
         return Prior(root, task.base_price, enabled, evaluator.survey).cheapest(self.candidates, task.seed)
+
+
+def _without_echoes(pool: Pool, prices: dict[Node, float]) -> dict[Node, float]:
+    """`prices`, less the selections that only echo a cheaper formula on the first few examples."""
+    evaluator, total = pool.evaluator, len(pool.task.y)
+    rows_each = sum(map(evaluator.survey.rows_each, needs.by_route(prices)))
+    size = int(np.clip(_GLANCE_ROWS / max(rows_each, 1), 300, 2000))
+    if 4 * size > total or not any(map(_selects, prices)):
+        return prices
+    glance = Evaluator(evaluator.examples.take(slice(size)), evaluator.survey)
+    codes = dict(glance.map(prices, lambda f, values: (f, values.binned()), until=pool.task.clock.is_up))
+    # A column that seldom leaves its usual value cannot be judged from so few rows.
+    varied = [f for f in prices if f in codes and size - np.bincount(codes[f]).max() >= 30]
+    kept = {varied[position] for position in originals([codes[f] for f in varied], _ECHO)}
+    echoes = {formula for formula in varied if formula not in kept and _selects(formula)}
+    pool.candidates += len(echoes)
+    return {formula: price for formula, price in prices.items() if formula not in echoes}
+
+
+def _selects(formula: Node) -> bool:
+    return any(isinstance(node, Aggregate) and node.where for node in walk([formula]))

@@ -7,6 +7,7 @@ import numpy as np
 from sqlfe import limits
 from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
+from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, column, fill, literal
 from sqlfe.computing.examples import POSITION, ROW, Examples
 from sqlfe.errors import TaskError
@@ -96,7 +97,9 @@ def read_labels(
     rows = engine.fetch(syntax.select({name: column(name) for name in extra}, stored))
     y, classes = _encoded(Values.of(rows["__sqlfe_y"]), context, task)
     order = _shuffled(rows["__sqlfe_mark"].to_numpy(), y)
-    examples = Examples(wh, context, stored, rows[POSITION].to_numpy()[order])
+    examples = Examples(
+        wh, Compiler(context, wh.source, engine.dialect), stored, rows[POSITION].to_numpy()[order]
+    )
     times = None
     if context.cutoff:
         dated = engine.fetch(examples.query({"days": call("Days", Cutoff())}))
