@@ -149,6 +149,8 @@ def _is_operator(node: object) -> bool:
 
 def user_sql(text: str, what: str, dialect: str = "duckdb") -> Sql:
     """One expression that the user wrote in SQL, such as a `where` condition."""
+    if not isinstance(text, str):
+        raise TaskError(f"The {what} must be SQL text, not {text!r}.")
     try:
         trees = sqlglot.parse(text, read=dialect)
     except (SqlglotError, RecursionError) as error:

@@ -133,6 +133,7 @@ class Findings(Record, frozen=True):
     holdout: Holdout | None = None
     skipped: tuple[Remark, ...] = ()
     suspected: tuple[Remark, ...] = ()
+    cautions: tuple[Remark, ...] = ()
     interactions: tuple[Pair, ...] = ()
     notes: tuple[str, ...] = ()
     model: Model | None = None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.query import Compiler
-from sqlfe.compiler.syntax import fill
+from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Column, Link, Route, call
 from sqlfe.formula.operator import Kind
@@ -70,20 +70,15 @@ class Dating:
     def _count(self, table: str) -> tuple[int, dict[Route, int], dict[tuple[Route, Route], int]]:
         """The table's rows, those that have each dated parent, and those where one is later than another."""
         clocks = {via: clock for via in self.routes(table) if (clock := self._clock(via))}
-        names = {via: f"t{position}" for position, via in enumerate(clocks)}
-        compiler = Compiler(Context(self._context.schema, table), self._wh.source, self._wh.engine.dialect)
-        times = compiler.features({names[via]: call("Days", clocks[via]) for via in clocks}, keep=[])
-        time = {via: syntax.column(name) for via, name in names.items()}
+        days = {via: syntax.column(f"t{position}") for position, via in enumerate(clocks)}
         pairs = list(product(clocks, repeat=2))
-        counts = [
-            fill("COUNT(*)"),
-            *(fill("COUNT($x)", x=time[via]) for via in clocks),
-            *(fill("COUNT(CASE WHEN $x > $y THEN 1 END)", x=time[a], y=time[b]) for a, b in pairs),
+        conditions = [
+            *(fill("$x IS NOT NULL", x=days[via]) for via in clocks),
+            *(fill("$x > $y", x=days[a], y=days[b]) for a, b in pairs),
         ]
-        query = syntax.select({f"n{position}": count for position, count in enumerate(counts)}, times)
-        rows, *found = self._wh.engine.fetch(query).to_pylist()[0].values()
-        filled = dict(zip(clocks, found, strict=False))
-        return rows, filled, dict(zip(pairs, found[len(clocks) :], strict=True))
+        counts = counted_over_days(self._wh, table, list(clocks.values()), conditions)
+        filled = dict(zip(clocks, counts, strict=False))
+        return self._wh.rows(table), filled, dict(zip(pairs, counts[len(clocks) :], strict=True))
 
     def _clock(self, via: Route) -> Column | None:
         time = self._context.time_of(via[-1].table)
@@ -91,3 +86,15 @@ class Dating:
 
     def _is_late(self, table: str, via: Route) -> bool:
         return any(self._context.schema.table(table).field(name).known_at for name in via[0].own)
+
+
+def counted_over_days(
+    wh: Warehouse, table: str, times: Sequence[Column], conditions: Sequence[Sql]
+) -> list[int]:
+    """How many rows of `table` meet each condition. These read `times` in days, as t0, t1 and so on."""
+    if not conditions:
+        return []
+    compiler = Compiler(Context(wh.schema, table), wh.source, wh.engine.dialect)
+    days = compiler.features({f"t{n}": call("Days", time) for n, time in enumerate(times)}, keep=[])
+    counts = {f"n{n}": fill("COUNT(CASE WHEN $x THEN 1 END)", x=test) for n, test in enumerate(conditions)}
+    return list(wh.engine.fetch(syntax.select(counts, days)).to_pylist()[0].values())

@@ -10,6 +10,7 @@ from sqlfe.compiler.syntax import Sql
 from sqlfe.durations import Duration, parse_duration
 from sqlfe.errors import SchemaError, TaskError
 from sqlfe.formula.context import Context
+from sqlfe.schema import Schema
 from sqlfe.warehouse import Warehouse
 
 Excluded = frozenset[str | tuple[str, str]]
@@ -41,8 +42,12 @@ def ask(
     if root in excluded:
         raise TaskError(f"The root table {root!r} cannot be excluded. Exclude its columns instead.")
     target, label = _target(wh, root, target)
+    read = _columns_read(wh, root, label)
     if not isinstance(label, exp.Column):
-        excluded |= {(root, wh.column_name(root, read.name)) for read in label.find_all(exp.Column)}
+        excluded |= {(root, name) for name in read}
+    # Whatever is looked up by the target gives it away. A subquery reads a key only to find its rows.
+    secret = set() if label.find(exp.Query) else read
+    links = (r for r in wh.schema.relationships if r.child != root or secret.isdisjoint(r.child_key))
     if cutoff is not None:
         cutoff = wh.column_name(root, cutoff)
         if not (storage := wh.columns(root)[cutoff]).is_time:
@@ -50,7 +55,7 @@ def ask(
     wait = None if horizon is None else parse_duration(horizon).total_seconds()
     if wait is not None and (cutoff is None or not wait):
         raise TaskError("A horizon needs a cutoff, and must be longer than zero.")
-    context = Context(wh.schema, root, cutoff, target, wait)
+    context = Context(Schema(wh.schema.tables, tuple(links)), root, cutoff, target, wait)
     if cutoff is not None:
         wh.require_time_rules(_connected(context, excluded) - {root})
     condition = None if where is None else syntax.user_sql(where, "condition")
@@ -62,7 +67,7 @@ def located(wh: Warehouse, root: str, paths: Iterable[str]) -> Excluded:
     tables = {name.casefold() for name in wh.tables}
     own = {name.casefold() for name in wh.columns(root)}
     found: set[str | tuple[str, str]] = set()
-    for path in [paths] if isinstance(paths, str) else paths:
+    for path in map(str, [paths] if isinstance(paths, str) else paths or ()):
         if path.casefold() not in tables and path.casefold() in own:
             found.add((root, wh.column_name(root, path)))
         else:
@@ -89,6 +94,16 @@ def _target(wh: Warehouse, root: str, target: str) -> tuple[str, Sql]:
             )
         return target, label
     return name, syntax.column(name)
+
+
+def _columns_read(wh: Warehouse, root: str, label: Sql) -> set[str]:
+    """The root's columns that the target reads. Inside a subquery, other names belong to other tables."""
+    own = {name.casefold() for name in wh.columns(root)}
+    return {
+        wh.column_name(root, read.name)
+        for read in label.find_all(exp.Column)
+        if read.name.casefold() in own or not read.find_ancestor(exp.Query)
+    }
 
 
 def _connected(context: Context, excluded: set[str | tuple[str, str]]) -> set[str]:

@@ -1,0 +1,70 @@
+from datetime import timedelta
+
+import pytest
+
+import sqlfe
+from sqlfe.formula.nodes import Aggregate, Applied, walk
+from tests.bench import formulas_of, shop_bench
+
+LINES = """
+    CREATE OR REPLACE TABLE orders AS SELECT row_number() OVER (ORDER BY ALL) AS id, * FROM orders;
+    CREATE TABLE lines AS SELECT id AS order_id, (kind = 'refund')::INT * 3 + hash(id, range) % 4 AS weight
+    FROM orders, range(2);
+""".replace("ORDER BY ALL", "ORDER BY person, placed, amount")
+each_stage = pytest.mark.parametrize("stage", ["Aggregates", "Guided"])
+
+
+@pytest.fixture(scope="module")
+def bench():
+    return shop_bench(LINES, "lines.order_id -> orders.id")
+
+
+def operators_of(features):
+    return {node.op for node in walk(features.formulas.values()) if isinstance(node, Applied)}
+
+
+@each_stage
+def test_only_the_named_operators_are_used(bench, stage):
+    features = bench.discover(stages=[getattr(sqlfe, stage)(operators=["sum", "Max"])])
+    assert features.names and operators_of(features) <= {"Sum", "Max"}
+
+
+@each_stage
+def test_depth_bounds_the_nesting(bench, stage):
+    features = bench.discover(stages=[getattr(sqlfe, stage)(depth=1)], max_features=30)
+    assert features.names and not any("lines" in text for text in formulas_of(features))
+    assert bench.discover(stages=[getattr(sqlfe, stage)(depth=0)]).names == []
+
+
+def test_the_given_windows_are_the_only_ones():
+    recent = "UPDATE people SET y = (SELECT sum(amount) > 150 FROM orders WHERE person = id AND placed BETWEEN '2024-02-01' AND as_of)"
+    bench = shop_bench(recent)
+    features = bench.discover(stages=[sqlfe.Guided(windows=[timedelta(days=5), "1 month"])])
+    tests = {
+        test
+        for node in walk(features.formulas.values())
+        if isinstance(node, Aggregate)
+        for test in node.where
+    }
+    windows = {(test.op, test.args[-1].value) for test in tests if test.op.startswith("Within")}
+    assert ("WithinMonths", 1) in windows and windows <= {("Within", 5), ("WithinMonths", 1)}
+    assert features.features[0].level > 0.5
+    bench.applied(features)
+
+
+@pytest.mark.parametrize(("excluded", "word"), [("orders.kind", "kind"), ("LINES", "lines"), ("age", "age")])
+def test_what_is_excluded_is_never_read(bench, excluded, word):
+    features = bench.discover(exclude=[excluded], max_features=30)
+    assert features.names and not any(word in text for text in features.summary()["formula"].to_pylist())
+
+
+def test_no_stages_only_scores_the_roots_columns(bench):
+    assert bench.discover(stages=[]).summary().select(["name", "stage"]).to_pylist() == [
+        {"name": "age", "stage": "native"}
+    ]
+
+
+def test_max_features_keeps_the_best(bench):
+    few = bench.discover(max_features=3)
+    assert len(few) == 3 and few.features[0].level > 0.3
+    assert bench.discover(max_features=0).names == []
