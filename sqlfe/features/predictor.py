@@ -37,10 +37,11 @@ class Predictor:
         if (
             width != len(self.classes or model.means)
             or width < (2 if self.classes else 1)
+            or len(tables) != model.variables
             or not 0 <= model.smoothing <= 1
             or any(len(scores) != width for table in tables for scores in table)
         ):
-            raise FormatError("The predictor is damaged: its scores do not match its classes.")
+            raise FormatError("The predictor is damaged: its scores do not match its classes and variables.")
 
     @property
     def classes(self) -> tuple[str, ...]:

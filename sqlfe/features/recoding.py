@@ -91,7 +91,7 @@ def recoded(
         (method, METHODS, "recoding"),
         (categories, _OF_CATEGORIES, "category recoding"),
     ):
-        if given not in known:
+        if given not in list(known):
             raise TaskError(f"There is no {what} {given!r}. {suggest(given, known)}")
     namer = root_namer(context, taken)
     features = []

@@ -117,6 +117,7 @@ class Model(Record, frozen=True):
 
     baseline: tuple[float, ...]
     smoothing: float
+    variables: int
     means: tuple[float, ...] = ()
     curves: tuple[Curve, ...] = ()
 

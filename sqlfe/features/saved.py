@@ -103,14 +103,19 @@ def decode(path: PathLike) -> tuple[Context, tuple[Feature, ...], tuple[Feature,
 def _formulas(entries: Sequence[Mapping[str, Any]]) -> list[Node]:
     formulas: list[Node] = []
     measures: dict[Node, tuple[int, int]] = {}
+    distinct: dict[Node, Node] = {}
     for entry in entries:
         if (name := str(entry.get("node"))) not in _NODE_TYPES:
             raise ValueError(f"unknown kind of node {name!r}")
         node = _built(_NODE_TYPES[name], entry, formulas, ignoring="node")
+        # Equal nodes become one object, so that comparing them never walks a shared operand twice.
+        node = distinct.setdefault(node, node)
         depth = 1 + max((measures[child][0] for child in node.children), default=0)
         size = 1 + sum(measures[child][1] for child in node.children)
         limits.check(limits.FORMULA_DEPTH, depth, "A saved formula")
         limits.check(limits.FORMULA_NODES, size, "A saved formula")
+        if isinstance(node, nodes.Call) and node.op == "Named":  # Only its titles are ever written out.
+            size -= measures[node.args[0]][1]
         measures[node] = depth, size
         formulas.append(node)
     return formulas

@@ -37,8 +37,9 @@ def description(formula: Node) -> str:
 
 def written(node: Node, style: Style) -> str:
     match node:
-        case Applied(op="Named", args=(_, Constant(value=short), Constant(value=words))):
-            return str(words if style == "words" else short)
+        case Applied(op="Named", args=(_, short, words)):
+            title = words if style == "words" else short
+            return str(title.value) if isinstance(title, Constant) else written(title, style)
     return _spelt_out(node, style)
 
 

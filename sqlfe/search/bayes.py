@@ -92,4 +92,4 @@ def _weighing(fitted: BayesModel, entries: Sequence[Entry]) -> Weighing:
         term = Term(round(float(weight), _DECIMALS), round(float(importance), _DECIMALS), rows)
         weighted.append(replace(entry, term=term))
     means = () if fitted.class_means is None else tuple(fitted.class_means.tolist())
-    return Weighing(weighted, Model(tuple(baseline.round(12).tolist()), fitted.smoothing, means))
+    return Weighing(weighted, Model(tuple(baseline.round(12).tolist()), fitted.smoothing, len(weighted), means))
