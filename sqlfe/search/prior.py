@@ -28,6 +28,8 @@ EITHER = (Kind.NUMBER, Kind.CATEGORY)
 MAX_TESTS = 3
 _PRICE_STEP = 0.35
 _MAX_PRICE = 60.0
+# One more choice never costs this much, so past such a gap in prices there are no more formulas.
+_MAX_GAP = 15.0
 
 Kinds = tuple[Kind, ...]
 
@@ -58,14 +60,22 @@ class Prior:
         self._enabled = enabled
         self._survey = survey
         self._parts: dict[tuple[Place, Node], Parts] = {}
+        self._priced_tests: dict[Place, tuple[float, list[tuple[float, Node, Node]]]] = {}
+        # Where formulas are few, the budget rises many times and each place is asked again and again.
         self._rules = cache(self._applicable_rules)
+        self._time_numbers = cache(lambda place: time_numbers(place, enabled))
+        self._worth_reading = cache(
+            lambda place: set(survey.telling(place.path, plain_values(place, enabled)))
+        )
 
     def cheapest(self, wanted: int, seed: int) -> dict[Node, float]:
         """The `wanted` cheapest formulas with their prices. Among the dearest of them, the seed decides."""
         budget, families = self._base_price, []
         while budget < _MAX_PRICE and sum(family.size for family in families) < wanted:
+            if families and budget > families[-1].price + _MAX_GAP:
+                break
             budget += _PRICE_STEP
-            families = sorted(self._at_root(budget), key=lambda family: family.price)
+            families = sorted((f for f in self._at_root(budget) if f.size), key=lambda family: family.price)
         drawn: dict[Node, float] = {}
         for _, group in groupby(families, key=lambda family: round(family.price, 9)):
             tied = list(group)
@@ -98,13 +108,10 @@ class Prior:
             and CATALOGUE[rule].gives in kinds
             and any(all(self._offers(child.place, kind) for kind in _takes(rule)) for child in place.children)
         ]
-        return rules + (list(time_numbers(place, self._enabled)) if Kind.NUMBER in kinds else [])
+        return rules + (list(self._time_numbers(place)) if Kind.NUMBER in kinds else [])
 
     def _telling(self, place: Place, values: list[Node]) -> list[Node]:
-        if not place.path:
-            return values
-        telling = set(self._survey.telling(place.path, plain_values(place, self._enabled)))
-        return [value for value in values if value in telling]
+        return [value for value in values if not place.path or value in self._worth_reading(place)]
 
     def _offers(self, place: Place, kind: Kind) -> bool:
         return bool(place.of_kind(kind) or self._rules(place, (kind,)))
@@ -126,7 +133,7 @@ class Prior:
         self, place: Place, rule: str, spent: float, budget: float, select: bool
     ) -> Iterator[Family]:
         if rule not in AGGREGATES:
-            numbers = time_numbers(place, self._enabled)[rule]
+            numbers = self._time_numbers(place)[rule]
             if (price := spent + math.log(len(numbers))) <= budget:
                 yield Family.of(price, self._telling(place, numbers))
             return
@@ -151,7 +158,9 @@ class Prior:
             yield from self._operands(place, (kind,), spent, budget, select)
 
     def _selections(self, place: Place, budget: float) -> Iterator[Family]:
-        tests = self._tests(place, budget - condition_price([0]))
+        if place not in self._priced_tests or self._priced_tests[place][0] < budget:
+            self._priced_tests[place] = budget, self._tests(place, budget - condition_price([0]))
+        tests = self._priced_tests[place][1]
         by_price: dict[float, list[tuple[Node, ...]]] = {}
 
         def extend(chosen: list[tuple[float, Node, Node]], start: int) -> None:
