@@ -4,10 +4,11 @@ import re
 import textwrap
 from functools import cache
 
-from sqlglot import Dialect, Generator, exp
+from sqlglot import Dialect, exp
 
 from sqlfe.compiler.dialects.rewriting import Rules, verbatim
 from sqlfe.compiler.syntax import Sql, literal
+from sqlfe.errors import FormulaError
 
 _PLAIN_NAME = re.compile("[a-z_][a-z0-9_]*")
 # Words that some engine reserves, and sqlglot does not list.
@@ -15,10 +16,8 @@ _ALSO_RESERVED = (
     "at by columns concurrently current_path excluded generated grouping_id lambda minus nearest system_user "
     "try_cast unpack"
 )
-# sqlglot's layout turns this text into a line break wherever it stands.
-_LINE_BREAK = Generator.SENTINEL_LINE_BREAK
 # Editors and template engines rewrite carriage returns.
-_FRAGILE = re.compile(f"[\r\0]|_(?={_LINE_BREAK[1:]})")
+_FRAGILE = re.compile("[\r\0]")
 _LONGEST_COMMENT = 600
 
 
@@ -31,7 +30,7 @@ def comment(text: str) -> str:
     text = text if len(text) <= _LONGEST_COMMENT else f"{text[:_LONGEST_COMMENT]}..."
     if not text.isprintable():
         text = "".join(letter if letter.isprintable() else " " for letter in text)
-    text = text.replace(_LINE_BREAK, " ").replace("${", "$ {")
+    text = _shielded(text).replace("${", "$ {")
     lines = [text] if len(text) <= 104 else textwrap.wrap(text, 104)
     # On Spark, a backslash at the end of a line carries the comment on to the next.
     return "".join(f"-- {line}.\n" if line.rstrip().endswith("\\") else f"-- {line}\n" for line in lines)
@@ -39,6 +38,15 @@ def comment(text: str) -> str:
 
 def commented(tree: Sql, text: str) -> Sql:
     return exp.Tag(this=tree, prefix=comment(text), postfix="")
+
+
+def _shielded(text: str) -> str:
+    """sqlglot's layout turns __SQLGLOT__LB__ into a line break wherever it stands."""
+    return text.replace("SQLGLOT", "SQL\0GLOT")
+
+
+def unshielded(sql: str) -> str:
+    return sql.replace("\0", "")
 
 
 @cache
@@ -53,16 +61,24 @@ def _keywords() -> frozenset[str]:
 def _identifier(node: exp.Identifier) -> Sql:
     if _PLAIN_NAME.fullmatch(node.this) and node.this not in _keywords():
         node.args["quoted"] = False
+        return node
+    if "\0" in node.this:
+        raise FormulaError(f"SQL cannot hold the name {node.this!r}. Rename it.")
+    return _text(node)
+
+
+def _text(node: Sql) -> Sql:
+    node.args["this"] = _shielded(node.this)
     return node
 
 
 def _literal(node: exp.Literal) -> Sql:
     if not node.is_string or not _FRAGILE.search(node.this):
-        return node
+        return _text(node)
     first, *rest = _FRAGILE.split(node.this)
-    parts = [literal(first)]
+    parts = [literal(_shielded(first))]
     for letter, text in zip(_FRAGILE.findall(node.this), rest, strict=True):
-        parts += [exp.Anonymous(this="CHR", expressions=[literal(ord(letter))]), literal(text)]
+        parts += [exp.Anonymous(this="CHR", expressions=[literal(ord(letter))]), literal(_shielded(text))]
     return exp.Anonymous(this="CONCAT", expressions=parts)
 
 
@@ -87,6 +103,7 @@ def _parentheses(node: exp.Paren) -> Sql:
 READABLE: Rules = {
     exp.Identifier: _identifier,
     exp.Literal: _literal,
+    exp.Var: _text,
     exp.Table: _table,
     exp.Not: _not,
     exp.Paren: _parentheses,

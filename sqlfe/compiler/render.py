@@ -5,7 +5,7 @@ from sqlglot.errors import UnsupportedError
 
 from sqlfe.compiler.dialects import postgres, spark
 from sqlfe.compiler.dialects.rewriting import Rules, rewritten
-from sqlfe.compiler.readable import READABLE
+from sqlfe.compiler.readable import READABLE, unshielded
 from sqlfe.compiler.syntax import Sql
 from sqlfe.errors import FormulaError, TaskError, suggest
 
@@ -29,8 +29,9 @@ def render(tree: Sql, dialect: str, *, pretty: bool = False) -> str:
     # Other dialects' generators edit the tree as they go. Rewriting gives them a copy without shared nodes.
     tree = rewritten(tree, passes) if passes else tree
     try:
-        return tree.sql(
+        text = tree.sql(
             dialect=dialect, pretty=pretty, copy=False, max_text_width=110, unsupported_level=ErrorLevel.RAISE
         )
     except UnsupportedError as error:
         raise FormulaError(f"The query cannot be written for {dialect}: {error}") from error
+    return unshielded(text) if pretty else text

@@ -1,0 +1,142 @@
+"""Every operator and random feature sets, exported and run on each engine against `transform`."""
+
+import math
+from datetime import datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+import sqlfe
+from sqlfe.formula.catalogue import CATALOGUE
+from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Choice, Column, Learned, call, constant, walk
+from sqlfe.formula.operator import Kind, Over
+from sqlfe.formula.operators import scores
+from tests import operator_cases
+from tests.exports.hostile import TEXTS
+from tests.formulas import feature_set
+from tests.random_formulas import random_formulas
+from tests.worlds import random_world
+
+NUMBERS = [None, 0.0, 1.0, -1.0, 0.1, -7.5, 2.0, 1e-9, 1e-200, -1e-120, 1e15, 7e49, -3e99, 1e200, math.nan]
+
+
+def agree(features, wh, engine):
+    outcome = features.verify(wh, on=engine.on, upload=engine.on is not None)
+    assert outcome.ok, str(outcome)
+    assert (outcome.dialect, outcome.rows) == (engine.dialect, wh.rows(features.context.root))
+
+
+def single(columns, formulas, **roles):
+    wh = sqlfe.connect(
+        {"t": pa.table(columns)}, time_columns={}, roles={f"t.{name}": role for name, role in roles.items()}
+    )
+    return feature_set(Context(wh.schema, "t"), formulas), wh
+
+
+def parents_and_children(children, formulas, cutoff=datetime(2024, 11, 3, 6)):
+    ids = sorted(set(children["id"]))
+    tables = {"p": pa.table({"id": ids, "as_of": [cutoff] * len(ids)}), "c": pa.table(children)}
+    wh = sqlfe.connect(
+        tables,
+        relationships=[sqlfe.Relationship("p", "c", "id", "id")],
+        time_columns={"c": "at"},
+        roles={"c.x": "number"} if "x" in children else {"c.kind": "category"},
+    )
+    return feature_set(Context(wh.schema, "p", "as_of"), formulas), wh
+
+
+def test_every_operator_agrees_or_is_refused_by_name(engine):
+    context, cases = operator_cases.context(), operator_cases.cases()
+    refused = {
+        name for name, operator in CATALOGUE.items() if operator.dialects.get(engine.dialect, "") is None
+    }
+    formulas = []
+    for case in cases:
+        if names := refused & {getattr(node, "op", None) for node in walk([case.formula])}:
+            with pytest.raises(sqlfe.FormulaError, match="|".join(names)):
+                feature_set(context, [case.formula]).to_sql(dialect=engine.dialect)
+        else:
+            formulas.append(case.formula)
+    assert {getattr(node, "op", None) for node in walk(formulas)} >= CATALOGUE.keys() - refused
+    agree(feature_set(context, formulas), operator_cases.warehouse(), engine)
+
+
+def test_row_operators_agree_on_extreme_numbers(engine):
+    pairs = [(x, y) for x in NUMBERS for y in NUMBERS]
+    x, y = Column("x", Kind.NUMBER), Column("y", Kind.NUMBER)
+    formulas = [
+        call(name, *operands[: len(operator.takes)])
+        for name, operator in CATALOGUE.items()
+        if operator.over is Over.ROW and {*operator.takes, operator.gives} == {Kind.NUMBER}
+        # These take counts, ages or scores, which have a narrower range.
+        if name not in ("Share", "HalfLife") and operator not in scores.OPERATORS
+        for operands in ((x, y, 3), (x, 2, y), (7, y, x))
+        if operands[0] is x or len(operator.takes) > 1
+    ]
+    columns = {"n": range(len(pairs)), "x": [p[0] for p in pairs], "y": [p[1] for p in pairs]}
+    agree(*single(columns, formulas, x="number", y="number"), engine)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_feature_sets_agree(engine, seed):
+    if engine.dialect == "spark" and seed >= 8:
+        return
+    world = random_world(seed)
+    agree(feature_set(world.context, random_formulas(world, seed)), world.warehouse, engine)
+
+
+def test_hostile_values_stay_text(engine):
+    kind = Column("kind", Kind.CATEGORY)
+    texts = [*TEXTS, *(f"filler {n}" for n in range(40))]
+    formulas = [
+        *(Choice((call("Equals", kind, text),), (constant(text),), constant("no")) for text in TEXTS),
+        Learned("Mean", kind, tuple(texts), tuple(n / 7 for n in range(len(texts))), -1.0, -2.0),
+    ]
+    features, wh = single({"n": range(len(TEXTS) + 1), "kind": [*TEXTS, None]}, formulas, kind="category")
+    result = features.transform(wh)
+    assert [result[f"f{n}"][n].as_py() for n in range(len(TEXTS))] == list(TEXTS)
+    agree(features, wh, engine)
+
+
+def test_numbers_read_as_categories_are_spelt_alike(engine):
+    numbers = [0.0, -3.0, 0.1, 1e-4, 1.5e-5, 1e-5, 1234567.5, 12345678.5, 1e15, 1e16, -2.5e30, math.inf, None]
+    columns = {
+        "n": range(len(numbers)),
+        "wide": numbers,
+        "narrow": pa.array([0.1, 1234567.5, 1e-5, 7.0, *[None] * 9], pa.float32()),
+        "exact": pa.array(range(len(numbers)), pa.int8()).cast(pa.decimal128(6, 2)),
+        "flag": [n % 2 == 0 for n in range(len(numbers))],
+    }
+    names = list(columns)[1:]
+    agree(*single(columns, names, **dict.fromkeys(names, "category")), engine)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_times_ignore_the_session_zone(engine, zone):
+    # The servers run in New York, where clocks changed on both of these days.
+    days = (datetime(2024, 3, 10), datetime(2024, 11, 3))
+    times = [day + timedelta(minutes=30 * step, microseconds=step) for day in days for step in range(16)]
+    children = {
+        "id": list(range(len(times))),
+        "at": pa.array(times).cast(pa.timestamp("us", zone)),
+        "x": [1] * 32,
+    }
+    parts = ("Age(at, cutoff)", "Days(at)", "DecimalTime(at)", "WeekDay(at)", "YearDay(at)")
+    agree(*parents_and_children(children, [f"Max(c, {part})" for part in parts]), engine)
+
+
+def test_constants_have_no_spread_and_no_trend(engine):
+    children = {"id": [1] * 7, "at": [datetime(2024, 1, 1 + n * 3, n) for n in range(7)], "x": [5.4] * 7}
+    spreads = ("StdDev(c, x)", "Slope(c, x, Age(at, cutoff))")
+    features, wh = parents_and_children(children, [f"Equals({spread}, 0)" for spread in spreads])
+    assert features.transform(wh).select(["f0", "f1"]).to_pylist() == [{"f0": 1, "f1": 1}]
+    agree(features, wh, engine)
+
+
+def test_a_long_chain_of_shared_steps_is_planned_at_once(engine):
+    formula = Column("x", Kind.NUMBER)
+    for _ in range(13):
+        formula = call("Add", call("Root", formula), call("Logistic", formula))
+    features, wh = single({"n": [1, 2], "x": [0.5, None]}, [formula], x="number")
+    agree(features, wh, engine)

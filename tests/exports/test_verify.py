@@ -1,0 +1,98 @@
+import pyarrow as pa
+import pytest
+
+import sqlfe
+from sqlfe.engines.target import opened
+from tests.exports import shop
+from tests.exports.shop import MAR, TABLES
+
+
+def verified(table, change, **options):
+    """Verify against a copy of one table, with `change` made to it."""
+    connection = shop.database()
+    wh = shop.opened(connection)
+    connection.execute(f"CREATE TABLE prod AS FROM {table}; {change}")
+    return shop.features().verify(wh, tables={table: "prod"}, **options)
+
+
+def test_the_columns_that_differ_are_named_with_an_example():
+    outcome = verified("orders", "UPDATE prod SET amount = amount + 1e-7 WHERE amount = 10")
+    (difference,) = outcome.differences
+    assert (outcome.ok, difference.column, difference.rows, difference.expected) == (False, "spent", 1, 11)
+    assert difference.at == {"customer_id": 1, "as_of": MAR}
+    assert "spent differs in 1 row" in str(outcome)
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "columns"),
+    [
+        ("orders", "UPDATE prod SET amount = amount * (1 + 1e-12)", []),
+        ("orders", "UPDATE prod SET amount = 'nan'", ["spent"]),
+        ("orders", "DELETE FROM prod WHERE customer_id = 2", ["orders_seen", "spent", "usual_channel"]),
+        ("customers", "UPDATE prod SET region = '' WHERE region IS NULL", ["home"]),
+        ("labels", "CREATE OR REPLACE TABLE prod AS FROM labels ORDER BY as_of", []),
+    ],
+)
+def test_only_rounding_and_row_order_are_forgiven(table, change, columns):
+    outcome = verified(table, change)
+    assert ([difference.column for difference in outcome.differences], outcome.problems) == (columns, ())
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "problem"),
+    [
+        ("customers", "INSERT INTO prod VALUES (3, 'again')", "5 rows, not 4"),
+        (
+            "labels",
+            "UPDATE prod SET customer_id = 4 WHERE customer_id = 3",
+            "rows of labels are not the same",
+        ),
+        ("orders", "ALTER TABLE prod DROP COLUMN amount", "amount"),
+    ],
+)
+def test_what_prevents_a_comparison_is_a_problem(table, change, problem):
+    outcome = verified(table, change)
+    assert not outcome.ok
+    assert problem in str(outcome)
+
+
+def test_where_narrows_both_sides():
+    outcome = verified("orders", "DELETE FROM prod WHERE customer_id = 2", where="customer_id = 1")
+    assert (outcome.ok, outcome.rows) == (True, 2)
+
+
+def test_a_warehouse_that_lacks_a_column_is_reported():
+    outcome = shop.features().verify(shop.warehouse(orders=TABLES["orders"].drop_columns("channel")))
+    assert "orders.channel" in outcome.problems[0]
+
+
+def test_postgres_tables_are_read_and_the_connection_is_left_as_it_was(postgres):
+    import psycopg
+
+    state = "SELECT count(*), current_setting('jit') FROM pg_class"
+    with psycopg.connect(postgres) as connection:
+        before = connection.execute(state).fetchall()
+        assert shop.features().verify(shop.warehouse(), on=connection, upload=True).ok
+        assert "does not exist" in str(shop.features().verify(shop.warehouse(), on=connection))
+        assert connection.execute(state).fetchall() == before
+        with opened(connection) as target:
+            doubled = TABLES | {"orders": pa.concat_tables([TABLES["orders"]] * 2)}
+            places = {name: target.upload(rows.to_reader()) for name, rows in doubled.items()}
+            outcome = shop.features().verify(shop.warehouse(), on=connection, tables=places)
+    assert [difference.column for difference in outcome.differences] == ["orders_seen", "spent"]
+
+
+def test_spark_is_left_without_the_uploaded_views(spark):
+    before = spark.catalog.listTables()
+    assert shop.features().verify(shop.warehouse(), on=spark, upload=True).ok
+    assert "cannot be found" in str(
+        shop.features().verify(shop.warehouse(), on=spark, tables={"labels": "gone"})
+    )
+    assert spark.catalog.listTables() == before
+
+
+def test_an_engine_that_cannot_be_reached_is_an_error(postgres):
+    with pytest.raises(sqlfe.EngineError, match="no_such_database"):
+        shop.features().verify(shop.warehouse(), on=f"{postgres.rpartition('/')[0]}/no_such_database")
+    with pytest.raises(sqlfe.TaskError, match="`on` must be"):
+        shop.features().verify(shop.warehouse(), on="mysql")
