@@ -28,14 +28,12 @@ class Branch:
     owners: np.ndarray
 
     @classmethod
-    def prepare(
-        cls, examples: Examples, path: Sequence[Route], values: Sequence[Node], *, ordered: bool = False
-    ) -> "Branch":
-        """Store `values` for the rows at the end of a series of routes, `ordered` by their owner."""
+    def prepare(cls, examples: Examples, path: Sequence[Route], values: Sequence[Node]) -> "Branch":
+        """Store `values` for the rows at the end of a series of routes."""
         engine = examples.wh.engine
         names = {f"v{position}": value for position, value in enumerate(values)}
         asked, query = _asked_and_related(examples, path, names)
-        stored = engine.store(fill("SELECT * FROM $rows ORDER BY __owner", rows=query) if ordered else query)
+        stored = engine.store(query, grouped_by=OWNER if engine.is_distributed else None)
         owned = engine.fetch(syntax.select({name: column(name) for name in (ROW, OWNER)}, asked))
         engine.release(asked)
         owners = np.empty(len(examples), np.int32)

@@ -26,8 +26,6 @@ from sqlfe.warehouse import Warehouse
 Result = TypeVar("Result")
 Array = pa.Array | pa.ChunkedArray
 
-# Sorting related rows by their owner pays for itself from about this many aggregates.
-SORT_FROM = 60
 _BRANCH_CELLS = 60_000_000
 _BATCH_CELLS = 8_000_000
 
@@ -56,7 +54,7 @@ class Computer:
 
         for route, aggregates in needs.by_route(formulas).items():
             for branch, covered in self._covering(route, aggregates):
-                batches = takewhile(lambda _: not self.until(), pack(covered))
+                batches = takewhile(lambda _: not self.until(), self._packed(covered))
                 for results in self.examples.wh.engine.map(partial(run, branch), batches):
                     yield from results
 
@@ -81,6 +79,11 @@ class Computer:
             )
             engine.release(stored)
         return {formula: found[formula] for formula in formulas}
+
+    def _packed(self, aggregates: Sequence[Aggregate]) -> list[list[Aggregate]]:
+        if self.examples.wh.engine.is_distributed:
+            return pack(aggregates, own_scan_from=len(aggregates) + 1)
+        return pack(aggregates)
 
     def _fetch(self, formulas: Sequence[Node], query: Callable[[dict[str, Node]], Sql]) -> dict[Node, Array]:
         result = self.examples.wh.engine.fetch(
@@ -108,7 +111,7 @@ class Computer:
         if kept and covered:
             yield kept, covered
         for needed, batch in takewhile(lambda _: not self.until(), batches):
-            branch = Branch.prepare(self.examples, [route], list(needed), ordered=len(batch) >= SORT_FROM)
+            branch = Branch.prepare(self.examples, [route], list(needed))
             yield branch, batch
             branch.release()
 

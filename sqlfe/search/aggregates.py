@@ -14,14 +14,14 @@ from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
 from sqlfe.search.prior import AGGREGATES, SELECTION, Prior
-from sqlfe.search.redundancy import originals
-from sqlfe.search.rules import plain_values
+from sqlfe.search.redundancy import comparable, originals
+from sqlfe.search.rules import usable_values
 from sqlfe.search.settings import check_whole, chosen_operators
 
 OPERATORS = (*AGGREGATES, SELECTION, "YearDay", "WeekDay", "DecimalTime", "Age")
 
 # A selection whose ranks correlate this much with those of a cheaper formula is not worth computing.
-_ECHO = 0.93
+_ECHO = 0.88
 _GLANCE_ROWS = 60_000
 
 
@@ -58,7 +58,7 @@ class Aggregates:
         for route, child in root.children:
             if task.clock.is_up():
                 return {}
-            values = evaluator.survey.telling(child.path, plain_values(child, enabled))
+            values = usable_values(evaluator.survey, child, enabled)
             evaluator.prepare(child.path, values[: branch_width(evaluator.examples, route)])
         return Prior(root, task.base_price, enabled, evaluator.survey).cheapest(self.candidates, task.seed)
 
@@ -71,7 +71,7 @@ def _without_echoes(pool: Pool, prices: dict[Node, float]) -> dict[Node, float]:
     if 4 * size > total or not any(map(_selects, prices)):
         return prices
     glance = Evaluator(evaluator.examples.take(slice(size)), evaluator.survey)
-    codes = dict(glance.map(prices, lambda f, values: (f, values.binned()), until=pool.task.clock.is_up))
+    codes = dict(glance.map(prices, lambda f, values: (f, comparable(values)), until=pool.task.clock.is_up))
     # A column that seldom leaves its usual value cannot be judged from so few rows.
     varied = [f for f in prices if f in codes and size - np.bincount(codes[f]).max() >= 30]
     kept = {varied[position] for position in originals([codes[f] for f in varied], _ECHO)}

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from sqlfe.compiler import needs
 from sqlfe.computing.branch import Branch
-from sqlfe.computing.columns import Array, Computer
+from sqlfe.computing.columns import Computer
 from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.search.survey import Survey
-from sqlfe.search.values import Values, settled
+from sqlfe.search.values import Values, summed
 
 Result = TypeVar("Result")
 Work = Callable[[Node, Values], Result]
@@ -82,9 +82,3 @@ class Evaluator:
                 self.branches.pop(path).release()
             self.branches[path] = Branch.prepare(self.examples, path, values)
         return self.branches[path]
-
-
-def summed(column: Array) -> Values:
-    """An aggregate's column, without the last bits that depend on the order of its rows."""
-    values = Values.of(column)
-    return values if values.is_category else Values(settled(values.data))

@@ -18,7 +18,7 @@ from sqlfe.formula.operator import Kind
 from sqlfe.scoring.codes import LN2, universal_code
 from sqlfe.search.parts import Parts
 from sqlfe.search.places import Place
-from sqlfe.search.rules import age_of, plain_values, time_numbers
+from sqlfe.search.rules import age_of, time_numbers
 from sqlfe.search.survey import Survey
 from sqlfe.search.windows import fitting_windows
 
@@ -64,9 +64,7 @@ class Prior:
         # Where formulas are few, the budget rises many times and each place is asked again and again.
         self._rules = cache(self._applicable_rules)
         self._time_numbers = cache(lambda place: time_numbers(place, enabled))
-        self._worth_reading = cache(
-            lambda place: set(survey.telling(place.path, plain_values(place, enabled)))
-        )
+        self._worth_reading = cache(lambda place: set(usable_values(survey, place, enabled)))
 
     def cheapest(self, wanted: int, seed: int) -> dict[Node, float]:
         """The `wanted` cheapest formulas with their prices. Among the dearest of them, the seed decides."""

@@ -1,10 +1,12 @@
 """Telling which columns say the same thing."""
 
+import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from sqlfe.search.pool import Entry
+from sqlfe.search.values import Values
 
 _ROWS = 4096
 
@@ -12,6 +14,14 @@ _ROWS = 4096
 def without_near_copies(entries: Sequence[Entry], limit: float) -> list[Entry]:
     """`entries` in order, less each whose rank correlation with an earlier one reaches `limit`."""
     return [entries[position] for position in originals([entry.codes for entry in entries], limit)]
+
+
+def comparable(values: Values) -> np.ndarray:
+    """Codes that correlate when two columns rank rows alike, or name the same categories."""
+    if values.labels is None:
+        return values.binned()
+    marks = [zlib.crc32(label.encode()) % 256 for label in values.labels[1:].to_pylist()]
+    return np.array([0, *marks], np.uint8)[values.data]
 
 
 def originals(columns: Sequence[np.ndarray], limit: float) -> list[int]:

@@ -1,11 +1,12 @@
 """The operators that turn a row's times into numbers."""
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from sqlfe.formula.nodes import Column, Cutoff, Node, call
 from sqlfe.formula.operator import Kind
 from sqlfe.schema import Storage
 from sqlfe.search.places import Place
+from sqlfe.search.survey import Survey
 
 CALENDAR = ("YearDay", "WeekDay", "MonthDay", "Month", "DecimalTime")
 
@@ -39,3 +40,18 @@ def plain_values(place: Place, enabled: Container[str]) -> list[Node]:
     """The numbers and categories on a row that need no search: columns, and parts of times."""
     timed = [number for numbers in time_numbers(place, enabled).values() for number in numbers]
     return [*place.of_kind(Kind.NUMBER), *timed, *place.of_kind(Kind.CATEGORY)]
+
+
+def usable_values(
+    survey: Survey, place: Place, enabled: Container[str], more: Sequence[Node] = ()
+) -> list[Node]:
+    """The plain values of related rows, and `more`, without constants and copies.
+
+    With a cutoff, a number that only grows with time (a year, a serial number) is left out too: what is
+    learned from its past values does not hold for those to come.
+    """
+    values = [*plain_values(place, enabled), *more]
+    if not (age := age_of(place)) or not place.clock:
+        return survey.telling(place.path, values)
+    survey.sample(place.path, [age, *values], calendar=call("Days", place.clock))
+    return [value for value in values if value == age or survey.telling(place.path, [value])]

@@ -9,6 +9,7 @@ from sqlfe.search.redundancy import without_near_copies
 NEAR_COPY = 0.98
 _CONTENDERS = 400
 _NATIVE = 100
+_RECENT_WEIGHT = 0.8
 _TREES = 50
 _COLUMN_SHARE = 0.2
 
@@ -27,7 +28,13 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     if pool.task.clock.stopped_early or len(contenders) < 2 or len(pool.task.y) < MIN_ROWS:
         return best_first(contenders)[:most]
     task = pool.task
-    usage = boosted(task, [*contenders, *native], np.arange(len(task.y)) % 2, _TREES, _COLUMN_SHARE).usage
-    worth = np.sqrt(usage).mean(axis=0)
+    halves, weights = np.arange(len(task.y)) % 2, (0.5, 0.5)
+    if (times := task.labelled.times) is not None and _RECENT_WEIGHT:
+        # Leaving the earlier half out shows what has mattered lately, which is the best guide to what will.
+        halves, weights = (
+            times.argsort(kind="stable").argsort() * 2 // len(times),
+            (_RECENT_WEIGHT, 1 - _RECENT_WEIGHT),
+        )
+    worth = weights @ np.sqrt(boosted(task, [*contenders, *native], halves, _TREES, _COLUMN_SHARE).usage)
     order = sorted(range(len(contenders)), key=lambda n: (-worth[n].round(6), -contenders[n].level))
     return [contenders[n] for n in order if worth[n] or contenders[n].level or contenders[n].vouched][:most]

@@ -11,7 +11,7 @@ from sqlfe.compiler.syntax import fill
 from sqlfe.computing.branch import OWNER, related_rows
 from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Node, Route
-from sqlfe.search.values import Values, settled
+from sqlfe.search.values import Values, summed
 
 Path = tuple[Route, ...]
 
@@ -37,21 +37,28 @@ class Survey:
     def examples_sampled(self, path: Path) -> int:
         return min(len(self._examples), max(_MIN_EXAMPLES, round(SAMPLE_ROWS / self.rows_each(path[0]))))
 
-    def sample(self, path: Path, values: Sequence[Node]) -> dict[Node, Values]:
-        """`values` on the first examples' rows at the end of `path`. The rows are in no set order."""
+    def sample(self, path: Path, values: Sequence[Node], calendar: Node | None = None) -> dict[Node, Values]:
+        """`values` on the first examples' rows at the end of `path`. The rows are in no set order.
+
+        A number that rises or falls with the `calendar` counts as a copy of it.
+        """
         if new := [value for value in dict.fromkeys(values) if (path, value) not in self._samples]:
             examples = self._examples.take(slice(self.examples_sampled(path)))
-            query = related_rows(
-                examples, path, {f"v{position}": value for position, value in enumerate(new)}
+            named = {
+                f"v{position}": value for position, value in enumerate([*new, *filter(None, [calendar])])
+            }
+            columns = list(
+                map(summed, examples.wh.engine.fetch(related_rows(examples, path, named)).columns[1:])
             )
             seen: set[bytes] = set()
-            for value, column in zip(new, examples.wh.engine.fetch(query).columns[1:], strict=True):
-                found = Values.of(column)
-                self._samples[path, value] = found = (
-                    found if found.is_category else Values(settled(found.data))
-                )
-                patterns = _patterns(found)
-                if patterns[0] in seen or not any(patterns[0]):
+            for value, column in zip(new, columns, strict=False):
+                self._samples[path, value] = column
+                patterns = _patterns(column)
+                if (
+                    patterns[0] in seen
+                    or not any(patterns[0])
+                    or (calendar and _follows(column, columns[-1]))
+                ):
                     self._redundant.add((path, value))
                 seen.update(patterns)
         return {value: self._samples[path, value] for value in values}
@@ -77,3 +84,10 @@ def _patterns(column: Values) -> list[bytes]:
     if column.is_category or len(first) < 3:
         return [first[codes].tobytes() + bytes([column.is_category and len(first) > 1])]
     return [codes.tobytes(), (len(first) - 1 - codes).tobytes()]
+
+
+def _follows(column: Values, days: Values) -> bool:
+    if column.is_category or len(days.data) < 100 or column.missing.any():
+        return False
+    with np.errstate(all="ignore"):
+        return bool(abs(np.corrcoef(column.data, days.data)[0, 1]) > 0.99)

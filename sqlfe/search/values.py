@@ -66,7 +66,11 @@ class Values:
         return Values(code_of[self.data], other.labels)
 
 
-def settled(numbers: np.ndarray) -> np.ndarray:
-    """`numbers` rounded to about eleven digits. An engine adds rows in any order, and the last bits
-    of a sum must not decide which values are tied."""
-    return ((numbers.view(np.uint64) + np.uint64(1 << 15)) & ~np.uint64((1 << 16) - 1)).view(np.float64)
+def summed(column: pa.Array | pa.ChunkedArray) -> Values:
+    """An aggregate's column, rounded to about eleven digits. An engine adds rows in any order, and the
+    last bits of a sum must not decide which values are tied."""
+    values = Values.of(column)
+    if values.is_category:
+        return values
+    bits = values.data.view(np.uint64) + np.uint64(1 << 15)
+    return Values((bits & ~np.uint64((1 << 16) - 1)).view(np.float64))

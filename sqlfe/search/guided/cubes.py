@@ -29,10 +29,12 @@ class Probe:
     split: Split
     measures: Sequence[Node]
 
-    def nominate(self, residuals: Residuals, enabled: Container[str]) -> list[Nominee]:
+    def nominate(self, judges: Sequence[Residuals], enabled: Container[str]) -> list[list[Nominee]]:
+        """The best of the cube on each of several residuals."""
         cube = self._cube()
-        if not len(cube.owners):
-            return []
+        return [self._best(cube, residuals, enabled) if len(cube.owners) else [] for residuals in judges]
+
+    def _best(self, cube: Cube, residuals: Residuals, enabled: Container[str]) -> list[Nominee]:
         steps, owners = self.split.steps, self.rows.owners
         pairs = np.column_stack([np.bincount(owners, part, len(owners)) for part in residuals.pairs.T])
         order, restart = np.array([step.bin for step in steps]), np.array([step.restart for step in steps])

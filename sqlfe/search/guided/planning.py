@@ -1,6 +1,7 @@
 """Where the next cubes should look."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from sqlfe.formula.nodes import Aggregate, Node
 from sqlfe.search.guided.cubes import Probe
@@ -10,6 +11,8 @@ from sqlfe.search.guided.subjects import Selection, Subject
 from sqlfe.search.pool import Pool
 from sqlfe.search.prior import MAX_TESTS
 
+_FULL_CUBES = 32
+_MAX_CUBES = 200
 _PARENTS = 4
 _SPLITS_UNDER = 6
 _MEASURES = 3
@@ -29,19 +32,16 @@ class Planner:
     def record(self, probe: Probe, merit: float) -> None:
         self._promise[probe.split] = max(self._promise.get(probe.split, 0.0), merit)
 
-    def first(self, subject: Subject, pool: Pool) -> Iterator[Probe]:
-        """Every split once. Where rows are too many to read them all, the recent ones or a random share."""
-        where: Selection = ()
-        share = 1.0
-        recent = [pair for pair in subject.window_shares.items() if pair[1] <= subject.affordable_share]
-        if recent and subject.affordable_share < 0.5 and _recency_matters(subject, pool):
-            where, share = recent[-1][:1], recent[-1][1]
-        for split in subject.splits:
-            yield (
-                self._probe(subject, (), 1.0, split)
-                if split.is_time
-                else self._probe(subject, where, share, split)
-            )
+    def first(self, subjects: Sequence[Subject], pool: Pool) -> Iterator[Probe]:
+        """Every split once, the nearest columns first. Past the first few, cubes only count."""
+        starts = {subject: _start(subject, pool) for subject in subjects}
+        turns = [(split.hops, n, s, split) for s in subjects for n, split in enumerate(s.splits)]
+        for position, (_, _, subject, split) in enumerate(
+            sorted(turns, key=lambda turn: turn[:2])[:_MAX_CUBES]
+        ):
+            where, share = ((), 1.0) if split.is_time else starts[subject]
+            probe = self._probe(subject, where, share, split)
+            yield probe if position < _FULL_CUBES else replace(probe, measures=())
 
     def under(self, nominees: Iterable[Nominee]) -> Iterator[tuple[Nominee, list[Probe]]]:
         """Under each of the first few selections: one more test, or one of its tests chosen anew."""
@@ -84,6 +84,14 @@ class Planner:
 def without_time(subject: Subject, where: Selection) -> Selection:
     timing = {test for split in subject.splits if split.is_time for test in split.tests}
     return tuple(test for test in where if test not in timing)
+
+
+def _start(subject: Subject, pool: Pool) -> tuple[Selection, float]:
+    """Where rows are too many to read them all and the recent ones matter most, a window and its share."""
+    recent = [pair for pair in subject.window_shares.items() if pair[1] <= subject.affordable_share]
+    if recent and subject.affordable_share < 0.5 and _recency_matters(subject, pool):
+        return recent[-1][:1], recent[-1][1]
+    return (), 1.0
 
 
 def _recency_matters(subject: Subject, pool: Pool) -> bool:

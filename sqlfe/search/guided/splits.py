@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqlfe.formula.nodes import Choice, Node, call, constant
+from sqlfe.formula.nodes import Choice, Column, Node, call, constant, walk
+from sqlfe.formula.operator import Kind
 from sqlfe.scoring.binning import candidate_cuts
 from sqlfe.scoring.codes import cut_between
 from sqlfe.search.parts import equals
@@ -44,6 +45,13 @@ class Split:
     @cached_property
     def tests(self) -> frozenset[Node]:
         return frozenset(step.test for step in self.steps if step.test)
+
+    @cached_property
+    def hops(self) -> int:
+        """How far the tested value lies from the row: a lookup or a part of a time counts as one step."""
+        nodes = list(walk(self.arms[:1])) if not self.is_time else []
+        lookups = max((len(node.via) for node in nodes if isinstance(node, Column)), default=0)
+        return lookups + any(node.kind is Kind.TIME for node in nodes)
 
     def bins_of(self, position: int) -> list[int]:
         start = max(earlier for earlier in range(position + 1) if self.steps[earlier].restart)

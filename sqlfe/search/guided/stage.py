@@ -2,11 +2,12 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from sqlfe import progress
 from sqlfe.durations import Duration
 from sqlfe.formula.nodes import Node
+from sqlfe.scoring.gain import Residuals
 from sqlfe.search.guided import summaries
 from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
@@ -15,19 +16,34 @@ from sqlfe.search.guided.subjects import Subject, subjects
 from sqlfe.search.judge import residuals_of
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
+from sqlfe.search.redundancy import originals
 from sqlfe.search.rules import CALENDAR
 from sqlfe.search.settings import check_whole, chosen_operators
 from sqlfe.search.values import Values
 from sqlfe.search.windows import given_windows
 
 OPERATORS = (
-    *("Count", "CountDistinct", "Sum", "Mean", "Min", "Max", "StdDev", "Share", "Ratio", "Selection"),
+    *(
+        "Count",
+        "CountDistinct",
+        "Sum",
+        "Mean",
+        "Min",
+        "Max",
+        "StdDev",
+        "Median",
+        "Share",
+        "Ratio",
+        "Selection",
+    ),
     *("Within", "LastRows", "Latest", "SinceLast", "SinceFirst", "MeanGap", "Slope"),
     *("DecayedCount", "DecayedSum", "DecayedMean", "Age", "Days", *CALENDAR),
 )
 STAGE = "guided"
 
 _SHORTLIST = 400
+_BREADTH = 100
+_VARIED = 0.8
 _PER_ROUND = 30
 # The best of a cube's many cuts gains this much more than its price by luck alone, at the very most.
 _LUCK = 4.0
@@ -67,11 +83,12 @@ class Guided:
         for subject in tables:
             priced += [*summaries.overall(subject), *summaries.over_time(subject)]
         search.compute(priced)
-        probes = [probe for subject in tables for probe in planner.first(subject, pool)]
+        probes = list(planner.first(tables, pool))
         for done in takewhile(lambda _: not task.clock.is_up(), range(1, self.rounds + 1)):
             progress.advance("Guided", done / (self.rounds + 1))
-            chosen = search.round(probes, planner)
-            if not chosen or done == self.rounds:
+            chosen, is_clear = search.round(probes, planner, done == 1)
+            # A pair of tests can matter though neither does alone, so there is always a second round.
+            if done == self.rounds or (done > 1 and not is_clear):
                 break
             probes, priced = [], []
             for parent, fresh in planner.under([*chosen, *search.shortlist]):
@@ -106,32 +123,34 @@ class _Search:
         pool.admit({formula: prices[formula] for formula in prices if formula in found}, STAGE)
         self.shortlist += [found[formula] for formula in prices if formula in found]
 
-    def round(self, probes: Sequence[Probe], planner: Planner) -> list[Nominee]:
+    def round(self, probes: Sequence[Probe], planner: Planner, is_first: bool) -> tuple[list[Nominee], bool]:
+        """The nominees that were admitted, and whether the best of them is clearly more than luck."""
         pool = self._pool
         residuals = residuals_of(pool)
         nominees = {nominee.formula: nominee for nominee in self.shortlist}
 
-        def look(probe: Probe) -> tuple[list[Nominee], float]:
-            found = probe.nominate(residuals, self._enabled)
-            return found, found[0].merit(residuals) if found else 0.0
-
+        # The first cubes also offer what is strong alone: a model combines more than its residuals show.
+        prior = [Residuals.of_prior(pool.task.y, len(pool.task.classes))] if is_first else []
+        strong: list[Nominee] = []
         in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
-        for (found, merit), probe in zip(pool.evaluator.engine.map(look, in_time), probes, strict=False):
-            planner.record(probe, merit)
-            nominees |= {nominee.formula: nominee for nominee in found}
+        looks = pool.evaluator.engine.map(lambda p: p.nominate([residuals, *prior], self._enabled), in_time)
+        for (found, *alone), probe in zip(looks, probes, strict=False):
+            planner.record(probe, max((n.merit(residuals) for n in found[:1]), default=0))
+            strong += chain(*alone)
+            nominees |= {nominee.formula: nominee for nominee in chain(found, *alone)}
+        if strong:
+            best_alone = [n for _, n in ranked(strong, prior[0])]
+            varied = [best_alone[n] for n in originals([n.codes for n in best_alone], _VARIED)][:_BREADTH]
+            pool.admit({nominee.formula: nominee.price for nominee in varied}, STAGE)
         best = ranked((n for n in nominees.values() if n.formula not in pool.judged_by), residuals)[
             :_SHORTLIST
         ]
         self.shortlist = [nominee for _, nominee in best]
-        if not self._has_signal(best):
-            return []
+        # The best of thousands may be luck, unless some formula has paid its whole price.
+        is_clear = any(merit > (1 - PRICE_SHARE) * nominee.price + _LUCK for merit, nominee in best)
+        if not is_clear and not any(entry.level for entry in pool.built):
+            return [], False
         chosen = choose(best, residuals, _PER_ROUND)
         pool.admit({nominee.formula: nominee.price for nominee in chosen}, STAGE, informative_only=False)
         pool.judged_by |= dict.fromkeys(nominee.formula for nominee in chosen)
-        return chosen
-
-    def _has_signal(self, best: Sequence[tuple[float, Nominee]]) -> bool:
-        """Until some formula has paid its whole price, the best of thousands may be luck."""
-        if any(entry.level for entry in self._pool.built):
-            return True
-        return any(merit > (1 - PRICE_SHARE) * nominee.price + _LUCK for merit, nominee in best)
+        return chosen, is_clear

@@ -18,7 +18,7 @@ from sqlfe.search.guided.splits import Split
 from sqlfe.search.places import Place
 from sqlfe.search.pool import Pool, best_first
 from sqlfe.search.prior import condition_price
-from sqlfe.search.rules import age_of, plain_values
+from sqlfe.search.rules import age_of, usable_values
 from sqlfe.search.values import Values
 from sqlfe.search.windows import Window, fitting_windows
 
@@ -129,7 +129,7 @@ def _subject(
 ) -> Subject:
     survey, path, clock, age = pool.evaluator.survey, place.path, place.clock, age_of(place)
     timed = [age] if age else []
-    plain = survey.telling(path, [*timed, *plain_values(place, enabled), *place.identifiers])
+    plain = usable_values(survey, place, enabled, place.identifiers)
     values = [*timed, *_most_promising(pool, place, plain)[: branch_width(pool.evaluator.examples, path[-1])]]
     sample = survey.sample(path, values)
     found: list[Split] = []

@@ -41,12 +41,17 @@ def overall(subject: Subject) -> Iterator[Priced]:
             (subject.aggregate(op, (value,)), subject.price(1))
             for op in ("Mean", "Sum", "Min", "Max", "StdDev")
         )
+    for value in measures[:3]:
+        yield subject.aggregate("Median", (value,)), subject.price(1)
     for value in subject.categories[:MAX_CATEGORIES]:
         yield subject.aggregate("CountDistinct", (value,)), subject.price(1)
     for pair in combinations([value for value in measures if isinstance(value, Column)][:_RATIO_MEASURES], 2):
         # The sum that is seldom zero makes the better divisor.
         ordered = sorted(pair, key=lambda value: np.count_nonzero(np.nan_to_num(subject.sample[value].data)))
         yield _ratio(*(subject.aggregate("Sum", (value,)) for value in ordered)), subject.price(2)
+        if all(value in measures[:3] for value in pair):
+            for op in ("Mean", "Min", "Max", "StdDev"):
+                yield subject.aggregate(op, (call("Ratio", *ordered),)), subject.price(2)
 
 
 def over_time(subject: Subject) -> Iterator[Priced]:
