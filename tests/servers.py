@@ -62,7 +62,7 @@ def spark_session(folder, master="local[2]", **settings):
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
-    from sqlfe.engines.spark_target import LOCAL_SETTINGS
+    from sqlfe.engines.spark_session import LOCAL_SETTINGS
 
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
@@ -99,7 +99,8 @@ def spark(tmp_path_factory):
     settings = {
         "spark.sql.session.timeZone": "America/New_York",
         # Short runs on tiny tables spend their time compiling, so ask for less of it.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+        " -XX:ReservedCodeCacheSize=256m",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.adaptive.enabled": "false",
     }

@@ -25,6 +25,8 @@ _FORMS = {
     # An event known only by its day may have happened at any hour of it.
     "day_before": "$x < CAST($cutoff AS DATE)",
     "label_known": "DATE_DIFF('microsecond', $x, $cutoff) >= $microseconds",
+    # Numbers that rise in the rows' order, perhaps with gaps.
+    "position": "ROW_NUMBER() OVER ()",
     "fingerprint": "CAST(HASH($values) >> 1 AS BIGINT)",
 }
 _DIALECT_FORMS: dict[str, Mapping[str, str]] = {"postgres": postgres.FORMS, "spark": spark.FORMS}

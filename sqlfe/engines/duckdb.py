@@ -6,12 +6,10 @@ import threading
 import time
 import uuid
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from typing import Self
 
 import duckdb
@@ -19,9 +17,9 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.render import render
-from sqlfe.compiler.syntax import Sql, fill, identifier, literal, table
+from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal, table
 from sqlfe.engines import duckdb_output
-from sqlfe.engines.base import Engine, Item, Result
+from sqlfe.engines.base import Engine, Item, Result, in_threads, spooled
 from sqlfe.errors import EngineError
 from sqlfe.output import PathLike
 from sqlfe.schema import Storage
@@ -102,17 +100,8 @@ class DuckDBEngine(Engine):
     def stream(self, query: Sql) -> pa.RecordBatchReader:
         # An open result would block the connection, so the batches wait in a file that has no name.
         text = render(query, self.dialect)
-        try:
-            spool = TemporaryFile(dir=self._spill)  # noqa: SIM115
-            with _explained(text), self.connection.sql(text).to_arrow_reader(BATCH_ROWS) as batches:
-                options = pa.ipc.IpcWriteOptions(compression="lz4")
-                with pa.ipc.new_stream(spool, batches.schema, options=options) as writer:
-                    for batch in batches:
-                        writer.write_batch(batch)
-        except (OSError, pa.ArrowException) as error:
-            raise EngineError(f"The result could not be streamed. {error}") from error
-        spool.seek(0)
-        return pa.ipc.open_stream(spool)
+        with _explained(text), self.connection.sql(text).to_arrow_reader(BATCH_ROWS) as batches:
+            return spooled(batches.schema, batches, self._spill)
 
     def write_parquet(self, query: Sql, path: Path) -> int:
         place = render(literal(str(path.absolute())), self.dialect)
@@ -147,7 +136,7 @@ class DuckDBEngine(Engine):
                 for name in stored:
                     self.release(name)
 
-    def store(self, rows: Sql | pa.Table) -> exp.Table:
+    def store(self, rows: Sql | pa.Table, *, grouped_by: str | None = None) -> exp.Table:
         name = table(self._catalog, "main", f"stored_{next(self._serial)}")
         if isinstance(rows, pa.Table):
             self.connection.register(self._catalog, rows)
@@ -155,6 +144,8 @@ class DuckDBEngine(Engine):
                 return self.store(fill("SELECT * FROM $rows", rows=exp.Table(this=identifier(self._catalog))))
             finally:
                 self.connection.unregister(self._catalog)
+        if grouped_by is not None:
+            rows = fill("SELECT * FROM $rows ORDER BY $key", rows=rows, key=column(grouped_by))
         self.run(exp.Create(this=name, kind="TABLE", expression=rows))
         self._blocks[-1].append(name)
         return name
@@ -167,25 +158,16 @@ class DuckDBEngine(Engine):
         workers = min(self.run("SELECT current_setting('threads')")[0][0], 8)
         cursors = [self.connection.cursor() for _ in range(workers)]
         unclaimed = list(cursors)
-        pool = ThreadPoolExecutor(
-            workers, initializer=lambda: setattr(self._worker, "cursor", unclaimed.pop())
-        )
-        running: deque[Future[Result]] = deque()
+
+        def interrupt() -> None:
+            for cursor in cursors:
+                cursor.interrupt()
+
         try:
-            for item in items:
-                running.append(pool.submit(work, item))
-                if len(running) > 2 * workers:
-                    yield running[0].result()
-                    running.popleft()
-            while running:
-                yield running[0].result()
-                running.popleft()
+            yield from in_threads(
+                work, items, workers, lambda: setattr(self._worker, "cursor", unclaimed.pop()), interrupt
+            )
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            started = [future for future in running if not future.cancelled()]
-            while wait(started, timeout=0.01).not_done:
-                for cursor in cursors:
-                    cursor.interrupt()
             for cursor in cursors:
                 cursor.close()
 

@@ -9,9 +9,10 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler import syntax
+from sqlfe.compiler.forms import form
 from sqlfe.compiler.query import Compiler
-from sqlfe.compiler.syntax import Sql, fill
-from sqlfe.computing.columns import feature_table
+from sqlfe.compiler.syntax import Sql
+from sqlfe.computing.columns import feature_table, in_order
 from sqlfe.computing.examples import POSITION, ROW
 from sqlfe.errors import SourceError, TaskError
 from sqlfe.features import requirements
@@ -37,6 +38,9 @@ class Job:
         require_warehouse(self.wh)
 
     def table(self) -> pa.Table:
+        if self.wh.engine.is_distributed:
+            with self.numbered() as query:
+                return in_order(self.wh.engine.fetch(query), POSITION)
         with self.checked() as (compiler, chosen):
             return feature_table(self.wh, compiler, chosen, self.features)
 
@@ -48,13 +52,19 @@ class Job:
             yield syntax.select({}, query, first=[everything], order=[syntax.column(POSITION)])
 
     @contextmanager
+    def unordered(self) -> Iterator[exp.Select]:
+        """The checked query for the root's columns and the features, in whatever order comes cheapest."""
+        with self.checked(numbered=False) as (compiler, chosen):
+            yield compiler.features(self.features, root=chosen)
+
+    @contextmanager
     def numbered(self) -> Iterator[exp.Select]:
         """The checked query for the root's columns, each row's POSITION, and the features."""
         with self.checked() as (compiler, chosen):
             yield compiler.features(self.features, root=chosen)
 
     @contextmanager
-    def checked(self) -> Iterator[tuple[Compiler, Sql]]:
+    def checked(self, *, numbered: bool = True) -> Iterator[tuple[Compiler, Sql]]:
         """A compiler for the tables at hand, and the chosen rows with their POSITION."""
         wh, context = self.wh, self.context
         with wh.engine.scratch():
@@ -65,7 +75,7 @@ class Job:
             compiler = binding.compiler(_sources(wh), wh.engine.dialect, entities)
             require(key_problems(wh, needs, entities, binding))
             chosen = syntax.select(
-                {POSITION: fill("ROW_NUMBER() OVER ()")},
+                {POSITION: form("position", wh.engine.dialect)} if numbered else {},
                 syntax.aliased(entities.query, context.root),
                 where=[] if self.where is None else [syntax.user_sql(self.where, "condition")],
                 first=[exp.Star()],

@@ -130,6 +130,12 @@ class FeatureSet:
         """What `transform` gives, a batch at a time."""
         return writing.stream(Job(wh, self.context, self.formulas, where, rows, as_of))
 
+    def to_spark(
+        self, wh: Warehouse, *, where: str | None = None, rows: str | None = None, as_of: Moment | None = None
+    ) -> Any:
+        """What `transform` gives on a Spark warehouse, as a DataFrame in no set order that is not yet run."""
+        return writing.to_spark(Job(wh, self.context, self.formulas, where, rows, as_of))
+
     def to_parquet(
         self,
         wh: Warehouse,

@@ -1,9 +1,11 @@
 """Putting features where they are wanted without holding them in Python."""
 
+from typing import Any
+
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfe.errors import OutputError
+from sqlfe.errors import OutputError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.applying import Job
 from sqlfe.features.exporting import Export, qualified
@@ -16,6 +18,16 @@ def stream(job: Job) -> pa.RecordBatchReader:
         return job.wh.engine.stream(query)
 
 
+def to_spark(job: Job) -> Any:
+    engine: Any = job.wh.engine
+    if engine.dialect != "spark":
+        raise TaskError("This warehouse is not on Spark. Connect to a SparkSession, or use `transform`.")
+    if not isinstance(job.rows, str | None):
+        raise TaskError("The DataFrame is computed later, so `rows` must be the name of a warehouse table.")
+    with job.unordered() as query:
+        return engine.frame(query)
+
+
 def to_parquet(job: Job, path: PathLike, overwrite: bool) -> int:
     with staged(path, overwrite=overwrite) as draft, job.ordered() as query:
         return job.wh.engine.write_parquet(query, draft)
@@ -24,7 +36,7 @@ def to_parquet(job: Job, path: PathLike, overwrite: bool) -> int:
 def to_table(job: Job, name: str, database: PathLike | None, overwrite: bool) -> int:
     target = qualified(name)
     _protect_inputs(job, target, database)
-    with job.ordered() as query:
+    with job.unordered() if job.wh.engine.is_distributed else job.ordered() as query:
         return job.wh.engine.create_table(target, query, database, overwrite=overwrite)
 
 

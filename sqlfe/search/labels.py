@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from sqlglot import exp
 
 from sqlfe import limits
 from sqlfe.compiler import syntax
@@ -52,7 +53,8 @@ def read_labels(
     storage = engine.describe(syntax.select({"y": target}, source))["y"]
     if storage.is_time or storage is Storage.OTHER or (task == "regression" and not storage.is_number):
         raise TaskError(
-            f"The target {context.target!r} holds {storage} values, and cannot be used for {task or 'learning'}."
+            f"The target {context.target!r} holds {storage} values, "
+            f"and cannot be used for {task or 'learning'}."
         )
     label = form(
         "number" if storage.is_number and storage is not Storage.BOOLEAN else "text", engine.dialect, x=target
@@ -76,7 +78,8 @@ def read_labels(
     mark = fingerprint(keyed if root.key else usable[:_FINGERPRINTED_COLUMNS])
     if total > most:
         # Rows that are alike in every column would all be drawn together, so number them first.
-        copy = fill("ROW_NUMBER() OVER (PARTITION BY $mark ORDER BY $y)", mark=mark, y=label)
+        rest = [label, *map(column, usable[_FINGERPRINTED_COLUMNS:])]
+        copy = _row_number(rest, within=[mark])
         numbered = syntax.select(
             {"__sqlfe_copy": literal(1) if root.key else copy},
             source,
@@ -92,7 +95,10 @@ def read_labels(
         "__sqlfe_mark": mark,
         **{f"__sqlfe_entity{n}": fingerprint(key) for n, key in enumerate(keys)},
     }
-    extra[POSITION] = fill("ROW_NUMBER() OVER ()")
+    extra[POSITION] = form("position", engine.dialect)
+    if engine.is_distributed:
+        # If the rows are lost and computed again, each must get the number that it had.
+        extra[POSITION] = _row_number([mark, label, *map(column, usable)], within=[])
     stored = engine.store(syntax.select(extra, source, where=conditions, first=[syntax.star()]))
     rows = engine.fetch(syntax.select({name: column(name) for name in extra}, stored))
     y, classes = _encoded(Values.of(rows["__sqlfe_y"]), context, task)
@@ -106,6 +112,11 @@ def read_labels(
         times = dated["days"].to_numpy()[np.argsort(dated[ROW].to_numpy())]
     entities = _entities([rows[f"__sqlfe_entity{n}"].to_numpy()[order] for n in range(len(keys))])
     return Labelled(examples, y[order], classes, times, entities), total
+
+
+def _row_number(order: list[Sql], within: list[Sql]) -> Sql:
+    keys = exp.Order(expressions=[exp.Ordered(this=key) for key in order])
+    return exp.Window(this=exp.RowNumber(), partition_by=within, order=keys)
 
 
 def _encoded(target: Values, context: Context, task: str | None) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -21,10 +21,11 @@ def connect(
     memory_limit: str | None = None,
     threads: int | None = None,
     temp_directory: str | None = None,
+    spark: Any = None,
 ) -> Warehouse:
     """Open a source for reading."""
     settings = {"memory_limit": memory_limit, "threads": threads, "temp_directory": temp_directory}
-    catalog = open_source(source, tables, settings)
+    catalog = open_source(source, tables, settings, spark)
     try:
         if not catalog.sources:
             raise SourceError(f"There are no tables in {source}.")

@@ -11,13 +11,18 @@ from sqlglot import exp
 from sqlfe import limits
 from sqlfe.compiler.syntax import table
 from sqlfe.engines.duckdb import DuckDBEngine
+from sqlfe.engines.target import is_spark
 from sqlfe.errors import EngineError, SourceError, suggest
 from sqlfe.warehouse import databases, files, frames
 from sqlfe.warehouse.catalog import Catalog, chosen
 from sqlfe.warehouse.parquet import parquet_reader
 
 
-def open_source(source: Any, wanted: Sequence[str] | None, settings: Mapping[str, Any]) -> Catalog:
+def open_source(source: Any, wanted: Sequence[str] | None, settings: Mapping[str, Any], spark: Any) -> Catalog:
+    if spark is not None or any(map(is_spark, source.values() if isinstance(source, Mapping) else [source])):
+        from sqlfe.warehouse.spark import open_spark
+
+        return open_spark(source, spark, wanted, settings, _listed)
     if isinstance(source, duckdb.DuckDBPyConnection):
         if given := [name for name, value in settings.items() if value is not None]:
             raise SourceError(f"Your connection's settings are left alone. Set {given[0]} on it yourself.")

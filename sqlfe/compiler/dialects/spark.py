@@ -18,6 +18,7 @@ FORMS = {
     # A cast would go through the session's time zone.
     "timestamp_tz": "TIMESTAMPADD(MICROSECOND, UNIX_MICROS($x), CAST('1970-01-01' AS TIMESTAMP_NTZ))",
     "timestamp_ns": "CAST($x AS TIMESTAMP_NTZ)",
+    "position": "MONOTONICALLY_INCREASING_ID()",
     "fingerprint": "SHIFTRIGHTUNSIGNED(XXHASH64($values), 1)",
 }
 

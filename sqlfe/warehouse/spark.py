@@ -1,0 +1,105 @@
+"""The tables of a Spark session, and Parquet files or data frames that Spark is to read."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from sqlglot import exp
+
+from sqlfe import limits
+from sqlfe.compiler.syntax import select, table
+from sqlfe.engines.spark import SparkEngine
+from sqlfe.engines.spark_session import explained
+from sqlfe.engines.target import is_spark
+from sqlfe.errors import EngineError, SourceError
+from sqlfe.warehouse import files, frames
+from sqlfe.warehouse.catalog import Catalog, chosen
+from sqlfe.warehouse.notes import Note
+
+
+def open_spark(
+    source: Any,
+    on: Any,
+    wanted: Sequence[str] | None,
+    settings: Mapping[str, Any],
+    tables_of: Callable[[Any], Sequence[tuple[str, Any]]],
+) -> Catalog:
+    """A session's own tables, or else the files and frames in `source`, read `on` a session."""
+    listed = None
+    if not is_spark(source):
+        listed = tables_of(source)
+    elif hasattr(source, "sparkSession"):
+        listed = [("data", source)]
+    if on is None:
+        on = source if listed is None else next(place.sparkSession for _, place in listed if is_spark(place))
+    elif listed is None:
+        raise SourceError("The source is on Spark already. `spark` is for reading Parquet files there.")
+    if not is_spark(on) or not (isinstance(on, str) or hasattr(on, "catalog")):
+        raise SourceError(
+            f"`spark` must be a SparkSession, a master such as local[2] or an sc:// URL: {on!r}."
+        )
+    if given := [name for name, value in settings.items() if value is not None]:
+        raise SourceError(f"{given[0]} is a setting of DuckDB. Spark takes its own, from the session.")
+    with ExitStack() as stack:
+        engine = stack.enter_context(SparkEngine.opened(on))
+        catalog = Catalog(engine)
+        if listed is None:
+            _add_own_tables(catalog, engine, wanted)
+        else:
+            names = chosen([name for name, _ in listed], wanted)
+            limits.check(limits.TABLES, len(names), "The source")
+            frames.refuse_clashes(names, "The source has tables")
+            for name, place in listed:
+                if name in names:
+                    _add_listed(catalog, engine, name, place)
+        catalog.close = stack.pop_all().close
+    return catalog
+
+
+def _add_own_tables(catalog: Catalog, engine: SparkEngine, wanted: Sequence[str] | None) -> None:
+    """Those of the current schema, temporary views, and any that are `wanted` as schema.table."""
+    home = engine.current_schema()
+    with explained():
+        shown = engine.session.sql("SHOW TABLES").collect()
+    places = {
+        row.tableName: table(row.tableName) if row.isTemporary else table(*home, row.tableName)
+        for row in sorted(shown, key=lambda row: (row.isTemporary, row.tableName))
+        if not engine.is_stored(row.tableName)
+    }
+    elsewhere = {name: name.split(".") for name in wanted or () if name not in places and "." in name}
+    here = chosen(places, wanted and [name for name in wanted if name not in elsewhere])
+    limits.check(limits.TABLES, len(here) + len(elsewhere), "The Spark session")
+    for name in here:
+        try:
+            catalog.add(name, places[name])
+        except EngineError as error:
+            catalog.notes.append(Note("skipped", name, (), f"It cannot be read: {error}"))
+    for path, parts in elsewhere.items():
+        name = path if parts[-1].lower() in map(str.lower, catalog.sources) else parts[-1]
+        try:
+            catalog.add(name, table(*[home[0], *parts][-3:]))
+        except EngineError as error:
+            raise SourceError(f"Cannot read table {path!r}. {error}") from error
+        catalog.aliases[path] = name
+        catalog.readers[name] = catalog.queries[name] = select({}, table(*parts), first=[exp.Star()])
+
+
+def _add_listed(catalog: Catalog, engine: SparkEngine, name: str, place: Any) -> None:
+    try:
+        if isinstance(place, str | os.PathLike):
+            location = _parquet_location(name, os.fspath(place))
+            catalog.readers[name] = select({}, table("parquet", location), first=[exp.Star()])
+            with explained():
+                # By default Spark takes the columns of one file for those of all.
+                place = engine.session.read.parquet(location, mergeSchema=True)
+        catalog.add(name, engine.view(place if is_spark(place) else frames.to_arrow(name, place)))
+    except EngineError as error:
+        raise SourceError(f"Cannot read table {name!r}. {error}") from error
+
+
+def _parquet_location(name: str, location: str) -> str:
+    if not files.find(location).is_parquet:
+        raise SourceError(f"Table {name!r} is not Parquet. Read it with Spark, and pass the DataFrame.")
+    return location if files.is_url(location) else f"file:{Path(location).expanduser().absolute()}"
