@@ -7,6 +7,7 @@ how much follows from that component's product with the residuals. Gains are in 
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.special import chdtrc
 
 from sqlfe.scoring import linear
 
@@ -25,12 +26,27 @@ class Fitted:
         if classes:
             self.errors = (y == np.arange(classes)[:, None]) - predicted
             self.root_weights = np.sqrt((predicted * (1 - predicted)).sum(axis=0) / (classes - 1) + 1e-3)
+            self._variance = 1.0
             self.loss = float(-np.log(predicted[y, np.arange(len(y))] + 1e-9).sum())
         else:
-            variance = float(np.mean((y - predicted) ** 2)) * len(y) / max(len(y) - len(x), 1) + _EXACT
-            self.errors = (y - predicted) / np.sqrt(variance)
+            self._variance = ((y - predicted) ** 2).sum() / max(len(y) - len(x), 1) + _EXACT
+            self.errors = (y - predicted) / np.sqrt(self._variance)
             self.root_weights = np.ones(len(y))
-            self.loss = len(y) * np.log(variance) / 2
+            self.loss = len(y) * np.log(self._variance) / 2
+
+    def elimination(self, inputs: Sequence[int]) -> list[tuple[int, float]]:
+        """`inputs` as they would be dropped one by one, least missed first, with the nats that each costs."""
+        white = linear.whitener(self.x * self.root_weights, self.penalty)
+        inverse, weights = white.T @ white, self.weights / np.sqrt(self._variance)
+        left, dropped = list(inputs), []
+        while left:
+            costs = (weights[:, left] ** 2).sum(axis=0) / inverse.diagonal()[left] / 2
+            gone = left.pop(int(costs.argmin()))
+            dropped.append((gone, float(costs.min())))
+            step = inverse[gone] / inverse[gone, gone]
+            weights -= np.outer(weights[:, gone], step)
+            inverse -= np.outer(inverse[gone], step)
+        return dropped
 
     def span(self, rows: np.ndarray | slice = slice(None), dtype: type = np.float64) -> "Span":
         root_weights = self.root_weights[rows]
@@ -79,8 +95,7 @@ class Span:
         residuals = self.residuals.copy()
         chosen: list[int] = []
         while left:
-            squares = (residuals**2).sum(axis=0) / self._freedom
-            gains = {group: self._sure_gain(part, residuals, squares) for group, part in left.items()}
+            gains = {group: self._surprise(part, residuals) for group, part in left.items()}
             best = max(gains, key=lambda group: gains[group])
             if gains[best] <= price(len(chosen)):
                 break
@@ -96,10 +111,16 @@ class Span:
             return part / np.sqrt(np.vecdot(part, part) + self.penalty)
         return np.linalg.inv(np.linalg.cholesky(part @ part.T + np.eye(len(part)) * self.penalty)) @ part
 
-    def _sure_gain(self, part: np.ndarray, residuals: np.ndarray, squares: np.ndarray) -> float:
-        """A gain that rests on a few wild rows is cut down, and each further weight costs a nat."""
+    def _surprise(self, part: np.ndarray, residuals: np.ndarray) -> float:
+        """Minus the logarithm of the chance that noise gains as much, by a score test.
+
+        Where the rows that carry the gain have wilder residuals than the model expects, those count.
+        """
         basis = self._orthonormal(part)
         leverage = (basis**2).sum(axis=0)
         rank = leverage.sum()
-        spread = max(1.0, leverage @ squares / (rank + 1e-9))
-        return float(((residuals @ basis.T) ** 2).sum() / 2 / spread - max(rank * self._freedom - 1, 0))
+        spreads, axes = np.linalg.eigh((residuals * leverage) @ residuals.T / (rank + 1e-9))
+        statistic = ((axes.T @ (residuals @ basis.T)) ** 2).sum(axis=1) @ (1 / np.maximum(spreads, 1))
+        freedom = max(rank * np.minimum(spreads, 1).sum(), 1)
+        # The second term keeps the order where the chance underflows.
+        return float(-np.log(chdtrc(freedom, statistic) + 1e-300) + max(statistic - freedom - 1400, 0) / 2)

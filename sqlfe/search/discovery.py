@@ -16,6 +16,7 @@ from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
 from sqlfe.search.cautions import time_cautions
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.guided import Guided
+from sqlfe.search.interactions.stage import default_stage
 from sqlfe.search.labels import read_labels
 from sqlfe.search.leaks import copies_of_target
 from sqlfe.search.places import Map, Place
@@ -142,7 +143,7 @@ def discover(
 def default_stages(root: Place, model: Any) -> list[Stage]:
     if model == BAYES:
         return default_bayes_stages(root)
-    return [Aggregates(candidates=200), Guided()]
+    return [Aggregates(candidates=200), Guided(), default_stage(root)]
 
 
 def _check(

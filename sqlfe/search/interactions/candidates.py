@@ -1,9 +1,11 @@
 """One round's candidates: the best way to combine each pair, then the best way to bend each result."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,22 +19,24 @@ from sqlfe.search.interactions.workbench import Workbench
 from sqlfe.search.task import Clock
 from sqlfe.search.values import Values
 
-# One query stacks about this many rows.
-_STACK_ROWS = 100_000
+# One query stacks this many pairs.
+_BATCH = 32
 # A cross of more cells than this leaves too few rows in each.
 _MAX_CELLS = 256
 
 Parents = tuple[Operand, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A formula with its values on the round's sample."""
+class Candidate(NamedTuple):
+    """A formula, to be built on demand, with its values on the round's sample.
 
-    formula: Node
+    Candidates of one `source` compete with each other.
+    """
+
+    formula: Callable[[], Node]
     values: Values
-    merit: float
     parents: Parents
+    source: object
 
 
 class Builder:
@@ -47,37 +51,35 @@ class Builder:
         self._binary = recipes.usable(2, judge.family, allowed)
         self._unary = recipes.usable(1, judge.family, allowed)
 
-    def combined(self, couples: Sequence[Couple], rows: np.ndarray) -> list[Candidate]:
-        """The best candidate of each pair, best first."""
-        sampled = {operand: _sampled(operand, rows) for couple in couples for operand in couple}
-        fillings: list[tuple[Parents, Parents]] = []
-        found: list[Candidate] = []
-        for couple in takewhile(lambda _: not self._clock.is_up(), couples):
-            numbers = [self._as_number(operand) for operand in couple]
-            if numbers[0] and numbers[1]:
-                views = (sampled[n] if n in sampled else _sampled(n, rows) for n in numbers if n)
-                fillings.append((couple, tuple(views)))
-            for key, number in ((couple[0], numbers[1]), (couple[1], numbers[0])):
-                if key.is_category and number:
-                    found += self._learned(groups.statistics(key, number, self._allowed), key, couple, rows)
-            found += self._crossed(couple, [sampled[operand] for operand in couple])
-        return _best_of_each([*self._stacked(self._binary, fillings), *found])
+    def combined(self, couples: Sequence[Couple], rows: np.ndarray, per_pair: int) -> list[Candidate]:
+        """The best candidates of each pair, best first."""
+        judged: list[tuple[float, Candidate]] = []
+        for start in takewhile(lambda _: not self._clock.is_up(), range(0, len(couples), _BATCH)):
+            judged += self._judged(self._binary_forms(couples[start : start + _BATCH], rows), per_pair)
+        return [candidate for _, candidate in sorted(judged, key=lambda pair: -pair[0])]
 
     def reshaped(
         self, winners: Sequence[Candidate], singles: Sequence[Operand], rows: np.ndarray
     ) -> list[Candidate]:
         """Each winner or its best unary form, and the best form of each single operand, best first."""
-        fillings = [(w.parents, (Operand(w.formula, w.values),)) for w in winners if not w.values.is_category]
-        fillings += [((single,), (_sampled(single, rows),)) for single in singles if not single.is_category]
-        found = list(winners)
+        found = [winner._replace(source=position) for position, winner in enumerate(winners)]
+        fillings = [
+            _Filling((Operand(winner.formula(), winner.values),), slice(None), winner.parents, winner.source)
+            for winner in found
+            if not winner.values.is_category
+        ]
         for single in singles:
-            if single.is_category and "Frequency" in self._allowed and not single.values.missing.all():
-                found += self._learned([groups.frequency(single)], single, (single,), rows)
-        return _best_of_each([*found, *self._stacked(self._unary, fillings)])
+            if not single.is_category:
+                fillings.append(_Filling((single,), rows, (single,), single))
+            elif "Frequency" in self._allowed:
+                found.append(_looked_up(groups.frequency(single), single, rows, (single,)))
+        return [
+            candidate for _, candidate in self._judged([*found, *self._stacked(self._unary, fillings)], 1)
+        ]
 
     def finished(self, candidates: Sequence[Candidate]) -> list[Operand]:
         """The candidates as features: clipped, and computed on every training row."""
-        formulas = [_clipped(Operand(c.formula, c.values)) for c in candidates]
+        formulas = [_clipped(Operand(c.formula(), c.values)) for c in candidates]
         known = {parent.formula: parent.values for c in candidates for parent in c.parents}
         choice = math.log(len(self._binary) + len(self._unary) + 1)
         return [
@@ -93,65 +95,87 @@ class Builder:
             )
         ]
 
+    def _judged(self, candidates: Sequence[Candidate], per_source: int) -> list[tuple[float, Candidate]]:
+        """The best of each source with their merits, best first. The first of equals wins."""
+        if not candidates or self._clock.is_up():
+            return []
+        self.tried += len(candidates)
+        block = np.array([candidate.values.data for candidate in candidates], np.float64)
+        merits = self._judge.merits(block, [candidate.values.is_category for candidate in candidates])
+        taken: Counter[object] = Counter()
+        best = []
+        for position in np.argsort(-merits, kind="stable"):
+            candidate = candidates[position]
+            taken[candidate.source] += 1
+            if merits[position] > -np.inf and taken[candidate.source] <= per_source:
+                best.append((merits[position], candidate))
+        return best
+
+    def _binary_forms(self, couples: Sequence[Couple], rows: np.ndarray) -> list[Candidate]:
+        fillings, learned = [], []
+        for couple in couples:
+            first, second = map(self._as_number, couple)
+            if first and second:
+                fillings.append(_Filling((first, second), rows, couple, couple))
+            for key, number in ((couple[0], second), (couple[1], first)):
+                if key.is_category and number:
+                    tables = groups.statistics(key, number, self._allowed)
+                    learned += [_looked_up(table, key, rows, couple) for table in tables]
+        return [*self._stacked(self._binary, fillings), *learned, *self._crosses(couples, rows)]
+
     def _as_number(self, operand: Operand) -> Operand | None:
         if not operand.is_category:
             return operand
-        if "Code" not in self._allowed:
-            return None
-        table = groups.ordinal(operand)
-        return Operand(table.formula, Values(table.by_code[operand.values.data]))
+        return groups.ordinal(operand) if "Code" in self._allowed else None
 
-    def _learned(
-        self, tables: Sequence[groups.Table], key: Operand, parents: Parents, rows: np.ndarray
-    ) -> list[Candidate]:
-        if not tables:
+    def _crosses(self, couples: Sequence[Couple], rows: np.ndarray) -> list[Candidate]:
+        crossed = [couple for couple in couples if "Cross" in self._allowed and _can_cross(couple)]
+        if not crossed:
             return []
-        block = np.array([table.by_code for table in tables]).take(key.values.data[rows], axis=1)
-        merits = self._judge.merits(block, [parents] * len(tables))
-        self.tried += len(tables)
+        formulas = [call("Cross", first.formula, second.formula) for first, second in crossed]
+        known = {operand.formula: operand.values.take(rows) for couple in crossed for operand in couple}
         return [
-            Candidate(table.formula, Values(data), merit, parents)
-            for table, data, merit in zip(tables, block, merits, strict=True)
+            Candidate(partial(_itself, formula), values, couple, couple)
+            for formula, values, couple in zip(
+                formulas, self._bench.compute(formulas, known), crossed, strict=True
+            )
         ]
 
-    def _crossed(self, couple: Couple, sampled: Sequence[Operand]) -> list[Candidate]:
-        if "Cross" not in self._allowed or not all(o.is_category and not o.steps for o in couple):
-            return []
-        if math.prod(len(np.unique(operand.values.data)) for operand in sampled) > _MAX_CELLS:
-            return []
-        formula = call("Cross", couple[0].formula, couple[1].formula)
-        [values] = self._bench.compute([formula], {operand.formula: operand.values for operand in sampled})
-        self.tried += 1
-        return [Candidate(formula, values, self._judge.category_merit(values, couple), couple)]
-
-    def _stacked(
-        self, usable: Sequence[Recipe], fillings: Sequence[tuple[Parents, Parents]]
-    ) -> Iterator[Candidate]:
-        """For each (parents, operands) filling, the recipe that the judge likes best."""
+    def _stacked(self, usable: Sequence[Recipe], fillings: Sequence["_Filling"]) -> Iterator[Candidate]:
         if not usable or not fillings:
             return
-        size = max(1, _STACK_ROWS // len(fillings[0][1][0].values.data))
-        for start in takewhile(lambda _: not self._clock.is_up(), range(0, len(fillings), size)):
-            parents, operands = zip(*fillings[start : start + size], strict=True)
-            blocks = list(self._bench.stacked(usable, operands))
-            merits = np.array([self._judge.merits(block, parents) for block in blocks])
-            self.tried += merits.size
-            for position, best in enumerate(merits.argmax(axis=0)):
-                terms = (Term(o.formula, *map(constant, o.standard)) for o in operands[position])
-                values = Values(blocks[best][position].copy())
-                yield Candidate(usable[best].build(*terms), values, merits[best, position], parents[position])
+        blocks = self._bench.stacked(usable, [(filling.operands, filling.rows) for filling in fillings])
+        for recipe, block in zip(usable, blocks, strict=True):
+            for filling, data in zip(fillings, block, strict=True):
+                if self._judge.family is None or recipe.suits(*filling.operands):
+                    formula = partial(_filled, recipe, filling.operands)
+                    yield Candidate(formula, Values(data), filling.parents, filling.source)
 
 
-def _sampled(operand: Operand, rows: np.ndarray) -> Operand:
-    return replace(operand, values=operand.values.take(rows))
+class _Filling(NamedTuple):
+    """The operands for a recipe's holes, and which of their rows are the sample."""
+
+    operands: Parents
+    rows: np.ndarray | slice
+    parents: Parents
+    source: object
 
 
-def _best_of_each(candidates: Sequence[Candidate]) -> list[Candidate]:
-    best: dict[Parents, Candidate] = {}
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.merit):
-        if candidate.merit > -math.inf:
-            best.setdefault(candidate.parents, candidate)
-    return list(best.values())
+def _filled(recipe: Recipe, operands: Parents) -> Node:
+    return recipe.build(*(Term(operand.formula, *map(constant, operand.standard)) for operand in operands))
+
+
+def _itself(formula: Node) -> Node:
+    return formula
+
+
+def _looked_up(table: groups.Table, key: Operand, rows: np.ndarray, parents: Parents) -> Candidate:
+    return Candidate(table.formula, Values(table.by_code[key.values.data[rows]]), parents, parents)
+
+
+def _can_cross(couple: Couple) -> bool:
+    sizes = [len(o.values.labels) for o in couple if o.values.labels is not None and not o.steps]
+    return len(sizes) == 2 and math.prod(size - 1 for size in sizes) <= _MAX_CELLS
 
 
 def _clipped(operand: Operand) -> Node:

@@ -1,6 +1,6 @@
 """Numbers learned for each category on the training rows. None of them reads the target."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from sqlfe.formula.nodes import Learned
 from sqlfe.formula.wording import written
 from sqlfe.search.interactions.operands import Operand
+from sqlfe.search.values import Values
 
 STATISTICS = ("GroupMean", "GroupMedian", "GroupMin", "GroupMax", "GroupStdDev")
 # Only the commonest categories are stored. The others are treated as unseen.
@@ -15,13 +16,13 @@ MAX_KEYS = 1_000
 
 
 class Table(NamedTuple):
-    """A learned formula, and the number that it holds for each of its key's codes."""
+    """A learned formula, to be built on demand, and the number that it holds for each of its key's codes."""
 
-    formula: Learned
+    formula: Callable[[], Learned]
     by_code: np.ndarray
 
 
-def ordinal(key: Operand) -> Table:
+def ordinal(key: Operand) -> Operand:
     """Each category's place in sorted order, by value if all spell numbers. Missing and unseen get -1."""
     assert key.values.labels is not None
     labels = key.values.labels[1:]
@@ -29,7 +30,8 @@ def ordinal(key: Operand) -> Table:
         places = labels.cast("double").to_numpy().argsort(kind="stable").argsort()
     except ValueError:
         places = np.arange(len(labels))
-    return _table("Code", key, np.r_[-1.0, places], -1.0)
+    table = _table("Code", key, np.r_[-1.0, places], -1.0)
+    return Operand(table.formula(), Values(table.by_code[key.values.data]))
 
 
 def frequency(key: Operand) -> Table:
@@ -73,11 +75,16 @@ def _counts(key: Operand) -> np.ndarray:
 
 
 def _table(statistic: str, key: Operand, numbers: np.ndarray, default: float, of: str = "") -> Table:
-    assert key.values.labels is not None
-    kept = 1 + np.sort(np.argsort(-_counts(key)[1:], kind="stable")[:MAX_KEYS])
+    labels = key.values.labels
+    assert labels is not None
+    kept = np.arange(1, len(numbers))
+    if len(kept) > MAX_KEYS:
+        kept = 1 + np.sort(np.argsort(-_counts(key)[1:], kind="stable")[:MAX_KEYS])
     by_code = np.full(len(numbers), default)
     by_code[0], by_code[kept] = numbers[0], numbers[kept]
-    keys, values = tuple(key.values.labels.take(kept).to_pylist()), tuple(by_code[kept].tolist())
-    return Table(
-        Learned(statistic, key.formula, keys, values, float(default), float(by_code[0]), of), by_code
-    )
+
+    def formula() -> Learned:
+        keys, values = tuple(labels.take(kept).to_pylist()), tuple(by_code[kept].tolist())
+        return Learned(statistic, key.formula, keys, values, float(default), float(by_code[0]), of)
+
+    return Table(formula, by_code)

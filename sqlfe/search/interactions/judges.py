@@ -11,16 +11,18 @@ from sqlfe.scoring.gain import lumped, tamed
 from sqlfe.search import models
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.task import Task
-from sqlfe.search.values import Values
 
 
 class Habits(NamedTuple):
     """How the loop runs for a judge, unless the user says otherwise.
 
-    A round combines `pairs` pairs on `sample` rows, and offers the judge its `width` best results.
+    A round combines `pairs` pairs on `sample` rows. The best `breadth` candidates, at most `per_pair` from
+    one pair, go on to the unary step, and the judge is offered the best `width` of the results.
     """
 
     pairs: int
+    per_pair: int
+    breadth: int
     width: int
     patience: int
     rounds: int
@@ -29,7 +31,7 @@ class Habits(NamedTuple):
 
 
 class Judge(ABC):
-    """Knows a model of the operands so far. Its `score` rises when the model gets better.
+    """Knows a model of the starting columns and its `features`. Its `score` rises as that gets better.
 
     `family` names the recipes that suit it, and it looks at the first `rows` rows only.
     """
@@ -38,9 +40,10 @@ class Judge(ABC):
     habits: Habits
     rows: int
     score: float
+    features: tuple[Operand, ...] = ()
 
     def residuals(self, turn: int) -> np.ndarray | None:
-        """What the model gets wrong on each row, if pairs should be sought for that on this turn."""
+        """One output of what the model gets wrong on each row, if it knows."""
         return None
 
     @abstractmethod
@@ -48,19 +51,15 @@ class Judge(ABC):
         """Set the rows on which the next candidates are given."""
 
     @abstractmethod
-    def merits(self, candidates: np.ndarray, parents: Sequence[Sequence[Operand]]) -> np.ndarray:
-        """How much each of candidates x rows would help. -inf rules one out."""
+    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
+        """How much each of candidates x rows would help, as numbers or codes. -inf rules one out."""
 
     @abstractmethod
-    def category_merit(self, candidate: Values, parents: Sequence[Operand]) -> float:
-        """The same for a category."""
-
-    @abstractmethod
-    def add(self, features: Sequence[Operand]) -> list[Operand]:
+    def offer(self, features: Sequence[Operand]) -> None:
         """Take those of `features` that help into the model, and update the score."""
 
     def kept(self, features: Sequence[Operand]) -> list[Operand]:
-        """Of the first features that it took, those that are still worth having, best first."""
+        """Of the `features` that it had at its best score, those worth having, best first."""
         return list(features)
 
 
@@ -78,36 +77,35 @@ class ModelJudge(Judge):
 
     def __init__(self, task: Task, operands: Sequence[Operand], metric: Any) -> None:
         self.rows = len(task.y)
-        self.habits = Habits(
-            pairs=3, width=1, patience=20, rounds=200, sample=max(self._LONG, self.rows // 20)
-        )
+        sample = max(self._LONG, self.rows // 20)
+        self.habits = Habits(pairs=3, per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=sample)
         self._task = task
         self._scorer = get_scorer(metric or ("accuracy" if task.classes else "r2"))
-        self._columns = [operand.values for operand in operands]
+        self._starting = operands
         self._sample = self._fixed = np.arange(min(self.rows, self.habits.sample))
         self.score = self._validated(self._fixed)
 
     def look_at(self, rows: np.ndarray, turn: int) -> None:
         self._sample = rows
 
-    def merits(self, candidates: np.ndarray, parents: Sequence[Sequence[Operand]]) -> np.ndarray:
-        return np.array([self.category_merit(Values(candidate), ()) for candidate in candidates])
+    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
+        merits = np.full(len(candidates), -np.inf)
+        for position, candidate in enumerate(candidates):
+            if not self._task.clock.is_up() and not np.isnan(candidate).all():
+                merits[position] = self._validated(self._sample, [candidate], [is_category[position]])
+        return merits
 
-    def category_merit(self, candidate: Values, parents: Sequence[Operand]) -> float:
-        if self._task.clock.is_up() or candidate.missing.all():
-            return -np.inf
-        return self._validated(self._sample, candidate)
-
-    def add(self, features: Sequence[Operand]) -> list[Operand]:
-        self._columns += [feature.values for feature in features]
+    def offer(self, features: Sequence[Operand]) -> None:
+        self.features += tuple(features)
         self.score = self._validated(self._fixed)
-        return list(features)
 
-    def _validated(self, rows: np.ndarray, *extra: Values) -> float:
-        task = self._task
-        columns = [*(column.take(rows) for column in self._columns), *extra]
-        x, y, folds = models.matrix(columns), task.y[rows], task.folds[rows]
-        is_category = [column.is_category for column in columns]
+    def _validated(
+        self, rows: np.ndarray, extra: Sequence[np.ndarray] = (), extra_is_category: Sequence[bool] = ()
+    ) -> float:
+        task, operands = self._task, (*self._starting, *self.features)
+        x = np.column_stack([models.matrix([operand.values.take(rows) for operand in operands]), *extra])
+        is_category = [*(operand.is_category for operand in operands), *extra_is_category]
+        y, folds = task.y[rows], task.folds[rows]
         scores = []
         for fold in np.unique(folds):
             held = folds == fold

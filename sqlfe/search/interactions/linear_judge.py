@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import dropwhile
 
 import numpy as np
 
@@ -11,16 +12,17 @@ from sqlfe.search.interactions.judges import Habits, Judge, simplified_target
 from sqlfe.search.interactions.operands import Operand, bounds
 from sqlfe.search.interactions.recipes import LINEAR
 from sqlfe.search.task import Task
-from sqlfe.search.values import Values
 
 _MAX_ROWS = 24_000
 _BOUND_ROWS = 512
-_TRIALS = 20
+_TRIALS = 40
+_CHUNK = 24
+_WORTH_KEEPING = 2.5
 
 
 class LinearJudge(Judge):
     family = LINEAR
-    habits = Habits(pairs=24, width=12, patience=6, rounds=24, sample=3_000, order=8)
+    habits = Habits(pairs=24, per_pair=1, breadth=12, width=12, patience=6, rounds=20, sample=3_000, order=8)
 
     def __init__(self, task: Task, operands: Sequence[Operand]) -> None:
         self._y, self._classes = simplified_target(task, _MAX_ROWS)
@@ -28,7 +30,7 @@ class LinearJudge(Judge):
         x = np.vstack([np.ones((1, self.rows)), *map(self._inputs, operands)])
         self._model = Fitted(x, self._y, self._classes)
         self._trials = _TRIALS * max(len(operands), 15) ** 2
-        self._taken = 0
+        self._single_inputs: dict[int, Operand] = {}
         self.score = -self._model.loss
 
     def residuals(self, turn: int) -> np.ndarray:
@@ -38,32 +40,36 @@ class LinearJudge(Judge):
     def look_at(self, rows: np.ndarray, turn: int) -> None:
         self._span = self._model.span(rows, np.float32)
 
-    def merits(self, candidates: np.ndarray, parents: Sequence[Sequence[Operand]]) -> np.ndarray:
-        # As a feature the candidate would be clipped, and the model would fill in its median.
-        low, high, median = bounds(candidates[:, :_BOUND_ROWS])[:, :, None]
-        scaled = candidates.clip(low, high)
-        scaled -= median
-        scaled *= 4 / np.where(high - low > 1e-9 * np.abs(high), high - low, np.inf)
-        narrow = scaled.astype(np.float32)
-        narrow[narrow != narrow] = 0
-        return self._span.gains(narrow)
+    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
+        chunks = (candidates[start : start + _CHUNK] for start in range(0, len(candidates), _CHUNK))
+        merits = np.concatenate([self._span.gains(_as_inputs(chunk)) for chunk in chunks])
+        for position in np.flatnonzero(is_category):
+            merits[position] = self._span.cell_gain(candidates[position].astype(int)) / 2
+        return merits
 
-    def category_merit(self, candidate: Values, parents: Sequence[Operand]) -> float:
-        return self._span.cell_gain(candidate.data) / 2
-
-    def add(self, features: Sequence[Operand]) -> list[Operand]:
+    def offer(self, features: Sequence[Operand]) -> None:
         groups = [self._inputs(feature) for feature in features]
-        chosen = self._model.span().choose(groups, lambda taken: self._price(self._taken + taken))
+        chosen = self._model.span().choose(groups, lambda taken: self._price(len(self.features) + taken))
         if not chosen:
-            return []
+            return
         x = np.vstack([self._model.x, *(groups[group] for group in chosen)])
         model = Fitted(x, self._y, self._classes, self._model.weights)
         if model.loss >= self._model.loss:
-            return []
-        self.score += self._model.loss - model.loss
-        self._model = model
-        self._taken += len(chosen)
-        return [features[group] for group in chosen]
+            return
+        position = len(self._model.x)
+        for group in chosen:
+            if not features[group].is_category:
+                self._single_inputs[position] = features[group]
+            position += len(groups[group])
+        self._model, self.score = model, -model.loss
+        self.features += tuple(features[group] for group in chosen)
+
+    def kept(self, features: Sequence[Operand]) -> list[Operand]:
+        """Later features make some earlier ones idle."""
+        dropped = self._model.elimination(list(self._single_inputs))
+        needed = list(dropwhile(lambda step: step[1] < _WORTH_KEEPING, dropped))
+        crosses = [feature for feature in features if feature.is_category]
+        return [*(self._single_inputs[position] for position, _ in reversed(needed)), *crosses]
 
     def _price(self, taken: int) -> float:
         """The more features have proved real, the likelier the next is too."""
@@ -71,3 +77,14 @@ class LinearJudge(Judge):
 
     def _inputs(self, operand: Operand) -> np.ndarray:
         return linear.inputs_of(operand.values.data[: self.rows], operand.is_category)
+
+
+def _as_inputs(candidates: np.ndarray) -> np.ndarray:
+    """Roughly as the model would get them: clipped, filled with their medians and of about unit spread."""
+    low, high, median = bounds(candidates[:, :_BOUND_ROWS])[:, :, None]
+    scaled = candidates.clip(low, high)
+    scaled -= median
+    scaled *= 4 / np.where(high - low > 1e-9 * np.abs(high) + 1e-100, high - low, np.inf)
+    narrow = scaled.astype(np.float32)
+    narrow[narrow != narrow] = 0
+    return narrow

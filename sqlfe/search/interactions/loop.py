@@ -1,7 +1,7 @@
 """The search itself: rounds of features built on features, or one wide round."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,14 +9,14 @@ from sqlfe import progress
 from sqlfe.search.interactions.candidates import Builder, Candidate
 from sqlfe.search.interactions.judges import Habits, Judge
 from sqlfe.search.interactions.operands import Operand
-from sqlfe.search.interactions.pairs import Couple, PairTable
+from sqlfe.search.interactions.pairs import Couple, PairTable, ResidualRanking, varied
 from sqlfe.search.task import Task
 
 TITLE = "Interactions"
 # Residuals change every round, so only this many operands are paired against them.
 _WATCHED = 60
 _REST = 3
-_YSHARE = 4
+_SHARES = {"linear": [(4, 99), (4, 99)], "trees": [(2, 99), (99, 2)]}
 
 
 def has_stalled(scores: Sequence[float], patience: int) -> bool:
@@ -29,80 +29,91 @@ def has_stalled(scores: Sequence[float], patience: int) -> bool:
     return len(scores) >= patience and sum(scores[-half:]) <= sum(scores[-2 * half : -half])
 
 
-def iterate(task: Task, table: PairTable, builder: Builder, judge: Judge, habits: Habits) -> list[Operand]:
-    """The features that were added up to the best score."""
-    random = np.random.default_rng(task.seed)
-    starting = len(table.operands)
-    features: list[Operand] = []
-    scores: list[float] = []
-    best_score, best_count = judge.score, 0
-    tried: list[list[Couple]] = []
-    for turn in range(habits.rounds):
-        if task.clock.is_up() or has_stalled(scores, habits.patience):
-            break
-        progress.advance(TITLE, turn / habits.rounds)
-        rows = _fresh_sample(random, judge.rows, habits.sample)
-        judge.look_at(rows, turn)
-        singles: list[Operand] = []
-        if (residuals := judge.residuals(turn)) is None:
-            couples = list(table.best(habits.pairs))
-        else:
-            couples = list(
-                table.best(habits.pairs // (_YSHARE if judge.family == "linear" or turn % 2 else 1))
-            )
-            table.remove(couples)
-            built = starting + random.permutation(len(features))[: max(_WATCHED - starting, _WATCHED // 2)]
-            among = np.r_[:starting, np.sort(built)]
-            rested = {couple for earlier in [*tried[-_REST:], couples] for couple in earlier}
-            more, singles = table.explaining(residuals[rows], rows, among, habits.pairs, rested)
-            couples += more[: habits.pairs - len(couples)]
-            tried.append(couples)
-        winners = builder.combined(couples, rows)[: habits.width]
-        winners = builder.reshaped(winners, singles[: habits.width], rows)[: habits.width]
-        added = _offer(winners, builder, judge, table.operands)
-        if residuals is None:
-            table.remove(winner.parents for winner in winners)
-        table.extend(added)
-        features += added
-        scores.append(judge.score)
-        if judge.score > best_score:
-            best_score, best_count = judge.score, len(features)
-    return judge.kept(features[:best_count])
+class Search:
+    def __init__(self, task: Task, table: PairTable, builder: Builder, judge: Judge, habits: Habits) -> None:
+        self._clock = task.clock
+        self._random = np.random.default_rng(task.seed)
+        self._table = table
+        self._builder = builder
+        self._judge = judge
+        self._habits = habits
+        self._starting = list(table.operands)
+        self._tried: list[list[Couple]] = []
+        self._scores: list[float] = []
+        self._best = judge.score, judge.features
 
+    def iterate(self) -> list[Operand]:
+        """Rounds in which each new feature joins the operands. Returns the features at the best score."""
+        habits, judge, table = self._habits, self._judge, self._table
+        for turn in self._turns(habits.rounds):
+            rows = self._fresh_sample()
+            judge.look_at(rows, turn)
+            residuals = judge.residuals(turn)
+            if residuals is None:
+                couples, singles = list(table.best(habits.pairs)), []
+            else:
+                couples, singles = self._guided_by(residuals, rows, turn)
+            winners = self._builder.combined(couples, rows, habits.per_pair)[: habits.breadth]
+            winners = self._builder.reshaped(winners, singles[: habits.width], rows)[: habits.width]
+            before = judge.features
+            self._offer(winners)
+            if residuals is None:
+                table.remove(winner.parents for winner in winners)
+            table.retire([feature for feature in before if feature not in judge.features])
+            table.extend(feature for feature in judge.features if feature not in before)
+        return judge.kept(self._best[1])
 
-def expand_and_reduce(
-    task: Task, table: PairTable, builder: Builder, judge: Judge, habits: Habits, share: float
-) -> list[Operand]:
-    """Build every candidate of the top `share` of pairs at once, then keep the best while they help."""
-    rows = np.arange(min(judge.rows, habits.sample))
-    judge.look_at(rows, 1)
-    couples = list(table.best(math.ceil(share * len(table))))
-    winners = builder.combined(couples, rows)
-    features: list[Operand] = []
-    best_score, best_count = judge.score, 0
-    scores: list[float] = []
-    for start in range(0, len(winners), habits.width)[: habits.rounds]:
-        if task.clock.is_up() or has_stalled(scores, habits.patience):
-            break
-        progress.advance(TITLE, start / len(winners))
-        features += _offer(winners[start : start + habits.width], builder, judge, table.operands)
-        scores.append(judge.score)
-        if judge.score > best_score:
-            best_score, best_count = judge.score, len(features)
-    return judge.kept(features[:best_count])
+    def expand_and_reduce(self, share: float) -> list[Operand]:
+        """Build every candidate of the top `share` of pairs at once, then keep the best while they help."""
+        habits, rows = self._habits, self._fresh_sample()
+        self._judge.look_at(rows, 0)
+        couples = list(self._table.best(math.ceil(share * len(self._table))))
+        winners = self._builder.combined(couples, rows, habits.per_pair)
+        for turn in self._turns(min(habits.rounds, math.ceil(len(winners) / habits.width))):
+            self._offer(winners[turn * habits.width : (turn + 1) * habits.width])
+        return self._judge.kept(self._best[1])
 
+    def _turns(self, most: int) -> Iterator[int]:
+        for turn in range(most):
+            if self._clock.is_up() or has_stalled(self._scores, self._habits.patience):
+                return
+            progress.advance(TITLE, turn / most)
+            yield turn
 
-def _fresh_sample(random: np.random.Generator, rows: int, size: int) -> np.ndarray:
-    return np.arange(rows) if rows <= size else np.sort(random.choice(rows, size, replace=False))
+    def _fresh_sample(self) -> np.ndarray:
+        rows, size = self._judge.rows, self._habits.sample
+        return np.arange(rows) if rows <= size else np.sort(self._random.choice(rows, size, replace=False))
 
+    def _guided_by(
+        self, residuals: np.ndarray, rows: np.ndarray, turn: int
+    ) -> tuple[list[Couple], list[Operand]]:
+        """Untried pairs that interact on the target, and then the pairs that explain what is left of it."""
+        habits, features = self._habits, self._judge.features
+        on_target, simple = _SHARES[self._judge.family][turn % 2]
+        couples = list(self._table.best(habits.pairs // on_target))
+        self._table.remove(couples)
+        watched = self._random.permutation(len(features))[
+            : max(_WATCHED - len(self._starting), _WATCHED // 2)
+        ]
+        operands = [*self._starting, *(features[position] for position in np.sort(watched))]
+        if self._judge.family == "trees":
+            rows = np.arange(self._judge.rows)
+        ranking = ResidualRanking(operands, residuals, rows, habits.order or math.inf)
+        plain = (c for c in ranking.couples if not c[0].steps + c[1].steps and c not in couples)
+        couples += varied(plain, habits.pairs // simple)
+        resting = {couple for earlier in (*self._tried[-_REST:], couples) for couple in earlier}
+        couples += varied((c for c in ranking.couples if c not in resting), habits.pairs - len(couples))
+        self._tried.append(couples)
+        return couples, ranking.singles
 
-def _offer(
-    winners: Sequence[Candidate], builder: Builder, judge: Judge, known: Sequence[Operand]
-) -> list[Operand]:
-    formulas = {operand.formula for operand in known}
-    new = [
-        feature
-        for feature in (builder.finished(winners) if winners else [])
-        if feature.formula not in formulas
-    ]
-    return judge.add(new) if new else []
+    def _offer(self, winners: Sequence[Candidate]) -> None:
+        judge = self._judge
+        if winners and not self._clock.is_up():
+            known = {operand.formula for operand in judge.features}
+            if new := [
+                feature for feature in self._builder.finished(winners) if feature.formula not in known
+            ]:
+                judge.offer(new)
+        self._scores.append(judge.score)
+        if judge.score > self._best[0]:
+            self._best = judge.score, judge.features

@@ -1,7 +1,7 @@
 """Which pairs of operands are worth combining."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class PairTable:
         self._is_binned = estimator == "binned"
         self._max_order = max_order
         self._columns: list[np.ndarray] = []
+        self._retired: list[int] = []
         self._pairs = np.empty((0, 2), np.int64)
         self._information = np.empty(0)
         self._rows = slice(_BINNED_ROWS if self._is_binned else interaction_neighbours.MAX_ROWS)
@@ -48,8 +49,8 @@ class PairTable:
                 if self._is_binned
                 else interaction_neighbours.positions(operand.values.data[self._rows], operand.is_category)
             )
-        pairs = self._allowed(np.arange(len(self.operands)))
-        pairs = pairs[pairs[:, 1] >= known]
+        pairs = allowed_pairs(self.operands, self._max_order)
+        pairs = pairs[(pairs[:, 1] >= known) & ~np.isin(pairs[:, 0], self._retired)]
         measure, batch = (
             (interaction.information, 4096) if self._is_binned else (interaction_neighbours.information, 4)
         )
@@ -76,33 +77,47 @@ class PairTable:
             others = (self._pairs != [self.operands.index(operand) for operand in couple]).any(axis=1)
             self._pairs, self._information = self._pairs[others], self._information[others]
 
-    def explaining(
-        self, residuals: np.ndarray, rows: np.ndarray, among: np.ndarray, count: int, rested: set[Couple]
-    ) -> tuple[list[Couple], list[Operand]]:
-        """The pairs, and the single operands, that say most about a model's `residuals` on some `rows`.
+    def retire(self, operands: Collection[Operand]) -> None:
+        """Remove every pair of these operands, now and to come."""
+        gone = [self.operands.index(operand) for operand in operands]
+        self._retired += gone
+        others = ~np.isin(self._pairs, gone).any(axis=1)
+        self._pairs, self._information = self._pairs[others], self._information[others]
 
-        `among` are the positions of the operands to look at, and `rested` the pairs to pass over.
-        """
-        columns = np.zeros((len(self.operands), len(rows)), np.uint8)
-        columns[among] = [self.operands[position].coarse[rows] for position in among]
-        pairs = self._allowed(among)
-        alone = np.zeros(len(columns))
-        alone[among] = interaction.explained(columns, np.c_[among, among], residuals)
-        together = interaction.explained(columns, pairs, residuals) - alone[pairs].max(axis=1)
-        uses: Counter[Operand] = Counter()
-        couples: list[Couple] = []
-        for a, b in pairs[np.argsort(-together, kind="stable")]:
-            couple = self.operands[a], self.operands[b]
-            if couple not in rested and max(uses[operand] for operand in couple) <= count // 4:
-                uses.update(couple)
-                couples.append(couple)
-                if len(couples) == count:
-                    break
-        singles = (self.operands[position] for position in among[np.argsort(-alone[among], kind="stable")])
-        return couples, [operand for operand in singles if operand.steps < MAX_STEPS]
 
-    def _allowed(self, among: np.ndarray) -> np.ndarray:
-        pairs = among[np.transpose(np.triu_indices(len(among), 1))]
-        orders = np.array([operand.order for operand in self.operands])
-        steps = np.array([operand.steps for operand in self.operands])
-        return pairs[(orders[pairs].sum(axis=1) <= self._max_order) & (steps[pairs] < MAX_STEPS).all(axis=1)]
+class ResidualRanking:
+    """The operands, alone and in pairs, by what they say about a model's `residuals` on some `rows`."""
+
+    def __init__(
+        self, operands: Sequence[Operand], residuals: np.ndarray, rows: np.ndarray, max_order: float
+    ) -> None:
+        columns, each = np.array([operand.coarse[rows] for operand in operands]), np.arange(len(operands))
+        pairs = allowed_pairs(operands, max_order)
+        alone = interaction.explained(columns, np.c_[each, each], residuals[rows])
+        together = interaction.explained(columns, pairs, residuals[rows]) - alone[pairs].max(axis=1)
+        self.singles = [
+            operands[n] for n in np.argsort(-alone, kind="stable") if operands[n].steps < MAX_STEPS
+        ]
+        self.couples = [
+            (operands[a], operands[b]) for a, b in pairs[np.argsort(-together, kind="stable")].tolist()
+        ]
+
+
+def varied(couples: Iterable[Couple], count: int) -> list[Couple]:
+    """The first `count` of `couples`, with no operand in much more than a quarter of them."""
+    uses: Counter[Operand] = Counter()
+    chosen: list[Couple] = []
+    for couple in couples:
+        if len(chosen) == count:
+            break
+        if max(uses[operand] for operand in couple) <= max(count // 4, 3):
+            uses.update(couple)
+            chosen.append(couple)
+    return chosen
+
+
+def allowed_pairs(operands: Sequence[Operand], max_order: float) -> np.ndarray:
+    pairs = np.transpose(np.triu_indices(len(operands), 1))
+    orders = np.array([operand.order for operand in operands])
+    steps = np.array([operand.steps for operand in operands])
+    return pairs[(orders[pairs].sum(axis=1) <= max_order) & (steps[pairs] < MAX_STEPS).all(axis=1)]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlfe.formula.nodes import Call, Column, Node, call, walk
 from sqlfe.formula.operator import Kind
+from sqlfe.search.interactions.operands import Operand
 
 
 class Term(NamedTuple):
@@ -23,76 +24,104 @@ class Term(NamedTuple):
 HOLES = tuple(Term(*(Column(f"{part}{n}", Kind.NUMBER) for part in Term._fields)) for n in (0, 1))
 
 
+LINEAR, TREES = "linear", "trees"
+BOTH = (LINEAR, TREES)
+
+
 @dataclass(frozen=True)
 class Recipe:
-    """`judges` says which fast judges try it: a tree sees nothing new in a column that is only bent."""
+    """A fast judge tries it only if it is among `judges`, and on operands that it `suits`.
+
+    A tree, for one, sees nothing new in a column that is only bent.
+    """
 
     build: Callable[..., Node]
-    judges: tuple[str, ...] = ("linear", "trees")
+    judges: tuple[str, ...] = ()
+    suits: Callable[..., bool] = lambda *operands: True
 
 
-def _plain(op: str, *judges: str) -> Recipe:
-    return Recipe(lambda *terms: call(op, *(term.x for term in terms)), judges)
+def _plain(op: str) -> Callable[..., Node]:
+    return lambda *terms: call(op, *(term.x for term in terms))
 
 
-def _reversed(op: str, *judges: str) -> Recipe:
-    return Recipe(lambda a, b: call(op, b.x, a.x), judges)
+def _reversed(op: str) -> Callable[..., Node]:
+    return lambda a, b: call(op, b.x, a.x)
 
 
-def _standard(op: str, *judges: str) -> Recipe:
-    return Recipe(lambda *terms: call(op, *(term.z for term in terms)), judges)
+def _standard(op: str) -> Callable[..., Node]:
+    return lambda *terms: call(op, *(term.z for term in terms))
 
 
-def _hinge(op: str, at: float) -> Recipe:
-    return Recipe(lambda a: call(op, a.z, at), ("linear",))
+def _spread_ratio(a: Operand, b: Operand) -> float:
+    return max(a.standard[1] / b.standard[1], b.standard[1] / a.standard[1])
 
 
-LINEAR, TREES = "linear", "trees"
+def _comparable(a: Operand, b: Operand) -> bool:
+    """Otherwise a sum is nearly a copy of the wider one."""
+    return _spread_ratio(a, b) < 20
 
-# The first of equals wins, so the simpler come first.
+
+def _unlike(a: Operand, b: Operand) -> bool:
+    """Otherwise standardising changes next to nothing in a sum."""
+    return _spread_ratio(a, b) > 1.15
+
+
+def _overlapping(a: Operand, b: Operand) -> bool:
+    """Otherwise the same one is nearly always the larger."""
+    return _comparable(a, b) and abs(a.standard[0] - b.standard[0]) < a.standard[1] + b.standard[1]
+
+
+def _signed(a: Operand) -> bool:
+    return a.bounds[0] < 0 < a.bounds[1]
+
+
+def _positive(a: Operand) -> bool:
+    return a.bounds[0] > 0
+
+
 BINARY = (
-    _plain("Add", TREES),
-    _plain("Subtract", TREES),
-    _reversed("Subtract"),
-    _plain("Multiply", LINEAR, TREES),
-    _plain("Smaller", LINEAR, TREES),
-    _plain("Larger", TREES),
-    _plain("Divide", LINEAR, TREES),
-    _reversed("Divide", LINEAR),
-    _plain("DampedDivide", LINEAR, TREES),
-    _reversed("DampedDivide", LINEAR, TREES),
-    _plain("Modulo"),
-    _reversed("Modulo"),
+    Recipe(_plain("Add"), (TREES,), _comparable),
+    Recipe(_plain("Subtract"), (TREES,), _comparable),
+    Recipe(_reversed("Subtract")),
+    Recipe(_plain("Multiply"), BOTH),
+    Recipe(_plain("Smaller"), BOTH, _overlapping),
+    Recipe(_plain("Larger"), (TREES,), _overlapping),
+    Recipe(_plain("Divide"), BOTH, lambda a, b: not _signed(b)),
+    Recipe(_reversed("Divide"), BOTH, lambda a, b: not _signed(a)),
+    Recipe(_plain("DampedDivide"), BOTH),
+    Recipe(_reversed("DampedDivide"), BOTH),
+    Recipe(_plain("Modulo")),
+    Recipe(_reversed("Modulo")),
 )
-# These go beyond the published method, and all need the Standard operator to be allowed.
+UNARY = (
+    Recipe(_plain("Square"), (LINEAR,)),
+    Recipe(_plain("Abs"), BOTH, _signed),
+    Recipe(_plain("Root"), (LINEAR,)),
+    Recipe(_plain("Logistic")),
+    Recipe(_plain("Reciprocal"), (LINEAR,), _positive),
+)
+# These go beyond the published method. They are tried only while Standard is allowed.
 RICHER_BINARY = (
-    Recipe(lambda a, b: call("Abs", call("Subtract", a.x, b.x))),
-    _standard("Add", TREES),
-    _standard("Subtract", TREES),
-    _standard("Multiply", LINEAR, TREES),
-    _standard("Smaller", LINEAR, TREES),
-    _standard("Larger", LINEAR, TREES),
-    Recipe(lambda a, b: call("Abs", call("Add", a.z, b.z))),
+    Recipe(lambda a, b: call("Abs", call("Subtract", a.x, b.x)), (TREES,), _overlapping),
+    Recipe(_standard("Add"), (TREES,), _unlike),
+    Recipe(_standard("Subtract"), (TREES,), _unlike),
+    Recipe(_standard("Multiply"), BOTH),
+    Recipe(_standard("Smaller"), BOTH),
+    Recipe(_standard("Larger"), (TREES,)),
+    Recipe(lambda a, b: call("Abs", call("Add", a.z, b.z)), BOTH),
+    Recipe(lambda a, b: call("Add", call("Abs", a.z), call("Abs", b.z)), (TREES,)),
     Recipe(lambda a, b: call("Multiply", a.x, b.z), (LINEAR,)),
     Recipe(lambda a, b: call("Multiply", a.z, b.x), (LINEAR,)),
-    Recipe(lambda a, b: call("Add", call("Abs", a.z), call("Abs", b.z)), (TREES,)),
     Recipe(lambda a, b: call("DampedDivide", a.z, b.z), (LINEAR,)),
     Recipe(lambda a, b: call("DampedDivide", b.z, a.z), (LINEAR,)),
 )
-UNARY = (
-    _plain("Square", LINEAR),
-    _plain("Abs", LINEAR, TREES),
-    _plain("Root", LINEAR),
-    _plain("Logistic"),
-    _plain("Reciprocal", LINEAR),
-)
 RICHER_UNARY = (
-    _plain("Log", LINEAR),
-    _standard("Square", LINEAR),
-    _standard("Abs", LINEAR, TREES),
+    Recipe(_plain("Log"), (LINEAR,), _positive),
+    Recipe(_standard("Square"), (LINEAR,)),
+    Recipe(_standard("Abs"), BOTH),
     Recipe(lambda a: call("Logistic", call("Multiply", a.z, 3)), (LINEAR,)),
-    _hinge("Larger", 1),
-    _hinge("Smaller", -1),
+    Recipe(lambda a: call("Larger", a.z, 1), (LINEAR,)),
+    Recipe(lambda a: call("Smaller", a.z, -1), (LINEAR,)),
 )
 
 

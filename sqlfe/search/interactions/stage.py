@@ -23,6 +23,7 @@ from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.interactions.pairs import ESTIMATORS, PairTable
 from sqlfe.search.interactions.tree_judge import TreeJudge
 from sqlfe.search.interactions.workbench import Workbench
+from sqlfe.search.places import Place
 from sqlfe.search.pool import Pool
 from sqlfe.search.settings import check_choice, check_number, check_whole, chosen_operators
 
@@ -89,10 +90,8 @@ class Interactions:
             table.extend(operands)
             pool.interactions = [pair for pair in ranked(table, _REPORTED_PAIRS) if pair.information > 0]
             builder = Builder(Workbench(task.context), judge, self._allowed(pool), task.clock)
-            if self.mode == "expand":
-                features = loop.expand_and_reduce(task, table, builder, judge, habits, self.share)
-            else:
-                features = loop.iterate(task, table, builder, judge, habits)
+            search = loop.Search(task, table, builder, judge, habits)
+            features = search.expand_and_reduce(self.share) if self.mode == "expand" else search.iterate()
         pool.candidates += builder.tried - len(features)
         for feature in features:
             pool.evaluator.remember(feature.formula, feature.values)
@@ -113,13 +112,18 @@ class Interactions:
         return allowed
 
 
+def default_stage(root: Place) -> Interactions:
+    """Beside related tables most of the signal is in aggregates, so this stage takes one brief look."""
+    return Interactions(pairs=8, rounds=1, columns=16) if root.children else Interactions()
+
+
 def starting_operands(pool: Pool, most: int) -> list[Operand]:
     """The pool's columns, or the `most` of them that a forest leans on."""
     task = pool.task
     # A decision tree was fitted to these very rows, and would fool any judge.
     entries = [e for e in pool.entries.values() if not isinstance(e.formula, Choice) and e.codes.any()]
     if len(entries) > most and not task.clock.is_up():
-        rows = slice(_FILTER_CELLS // len(entries))
+        rows = slice(min(_FILTER_CELLS // len(entries), 300 * most))
         codes, is_category = [e.codes[rows] for e in entries], [e.is_category for e in entries]
         fit = cross_fit(
             codes, is_category, task.y[rows], len(task.classes), task.folds[rows] // 2, seed=task.seed

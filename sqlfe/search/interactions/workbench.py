@@ -29,21 +29,22 @@ class Workbench:
         return [Values.of(column) for column in self._run(formulas, inputs)]
 
     def stacked(
-        self, recipes: Sequence[Recipe], fillings: Sequence[Sequence[Operand]]
+        self, recipes: Sequence[Recipe], fillings: Sequence[tuple[Sequence[Operand], np.ndarray | slice]]
     ) -> Iterator[np.ndarray]:
-        """For each recipe, its values with each of `fillings` in its holes, as fillings x rows.
+        """For each recipe, its values with each filling's operands in its holes, as fillings x their rows.
 
         The fillings are stacked into one long table, so the SQL does not grow with their number.
         """
-        holes, rows = HOLES[: len(fillings[0])], len(fillings[0][0].values.data)
+        holes = HOLES[: len(fillings[0][0])]
         inputs: dict[Node, pa.Array] = {}
-        for hole, operands in zip(holes, zip(*fillings, strict=True), strict=True):
-            centres, scales = np.transpose([operand.standard for operand in operands])
-            inputs[hole.x] = Values(np.concatenate([operand.values.data for operand in operands])).arrow()
-            inputs[hole.centre] = pa.array(centres.repeat(rows))
-            inputs[hole.scale] = pa.array(scales.repeat(rows))
+        for position, hole in enumerate(holes):
+            stack = np.array([operands[position].values.data[rows] for operands, rows in fillings])
+            centres, scales = np.transpose([operands[position].standard for operands, _ in fillings])
+            inputs[hole.x] = Values(stack.ravel()).arrow()
+            inputs[hole.centre] = pa.array(centres.repeat(stack.shape[1]))
+            inputs[hole.scale] = pa.array(scales.repeat(stack.shape[1]))
         for column in self._run([recipe.build(*holes) for recipe in recipes], inputs):
-            yield column.to_numpy().reshape(len(fillings), rows)
+            yield column.to_numpy().reshape(len(fillings), -1)
 
     def _run(self, formulas: Sequence[Node], inputs: Mapping[Node, pa.Array]) -> list[pa.ChunkedArray]:
         names = {node: f"v{position}" for position, node in enumerate(inputs)}
