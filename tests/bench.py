@@ -85,9 +85,11 @@ def shop(people=300, label="refunds >= 2"):
     """People with ten orders before their cutoff and two after. `y` is a noisy reading of `label`."""
     return f"""
         CREATE TABLE orders AS SELECT
-            p::INT AS person, TIMESTAMP '2024-03-01' + to_hours(((n - 10 + {uniform("p", "n", 1)}) * 240)::INT + 1) AS placed,
+            p::INT AS person,
+            TIMESTAMP '2024-03-01' + to_hours(((n - 10 + {uniform("p", "n", 1)}) * 240)::INT + 1) AS placed,
             round(100 * {uniform("p", "n", 2)}) AS amount,
-            ['refund', 'web', 'web', 'shop', 'shop', 'phone'][1 + floor(6 * {uniform("p", "n", 3)})::INT] AS kind
+            ['refund', 'web', 'web', 'shop', 'shop', 'phone']
+                [1 + floor(6 * {uniform("p", "n", 3)})::INT] AS kind
         FROM range({people}) a(p), range(12) b(n);
         CREATE TABLE people AS SELECT
             id, TIMESTAMP '2024-03-01' AS as_of, round(18 + 60 * {uniform("id", 4)}) AS age,

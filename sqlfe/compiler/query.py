@@ -69,6 +69,7 @@ class Compiler:
         self._reserved = list(reserved)
         self._namer = Namer([*self._reserved, *(f.name for f in context.schema.table(context.root).fields)])
         self._helpers: list[str] = []
+        self._root_values: set[str] = set()
 
     def another(self) -> "Compiler":
         """A compiler over the same tables, for another query."""
@@ -129,6 +130,7 @@ class Compiler:
             if node not in names and not isinstance(node, Aggregate):
                 names[node] = self._name(node, at_root=not scope.keys)
                 columns[names[node]] = self._read(scope, node)
+        self._root_values |= {name for node, name in names.items() if isinstance(node, RootValue)}
         joins = [*scope.joins, *scope.reader.joins]
         rows = syntax.select(columns, scope.source, joins=joins, where=scope.where, first=own)
         step = self._step(f"{scope.label}_rows", rows)
@@ -211,9 +213,8 @@ class Compiler:
 
     def _same(self, keys: Sequence[str], step: str, values: _Values) -> list[Sql]:
         """A NULL join key matches nothing, but a NULL value of the root row is a request like any other."""
-        nullable = {sql.name for node, sql in values.known.items() if isinstance(node, RootValue)}
         return [
-            (exp.NullSafeEQ if key in nullable else exp.EQ)(
+            (exp.NullSafeEQ if key in self._root_values else exp.EQ)(
                 this=syntax.column(key, step), expression=_of(values, key)
             )
             for key in keys

@@ -23,7 +23,7 @@ class Past:
             (id(child), name)
             for r in self.links
             for child, parent in self._pairs(r)
-            if self.schema.table(r.parent).time and id(parent) in self.future
+            if self.schema.table(r.parent).time and id(parent) in self.future and r.child != self.context.root
             for name in r.child_key
         }
 

@@ -116,7 +116,8 @@ def test_keys_are_never_summed_whatever_their_names():
     script = """
         CREATE TABLE people AS SELECT range AS id, range % 2 AS y FROM range(100);
         CREATE TABLE shelves AS SELECT range AS size FROM range(400);
-        CREATE TABLE orders AS SELECT id AS quantity, 200 * y + 2 * id + range AS amount FROM people, range(2);
+        CREATE TABLE orders AS SELECT id AS quantity, 200 * y + 2 * id + range AS amount
+        FROM people, range(2);
     """
     bench = Bench(script, "orders.quantity -> people.id", "orders.amount -> shelves.size")
     assert not [value for value in bench.child("orders").place.values if value.kind is Kind.NUMBER]
@@ -130,7 +131,8 @@ def test_a_signal_five_tables_down_is_reached(stages):
     script = "CREATE TABLE t0 AS SELECT range AS id, range % 2 AS y FROM range(60);"
     for level in range(1, 6):
         script += f"""CREATE TABLE t{level} AS SELECT 2 * id + range AS id, id AS up,
-            {uniform("id", "range", level)} + {"id // 16 % 2" if level == 5 else 0} AS x FROM t{level - 1}, range(2);"""
+            {uniform("id", "range", level)} + {"id // 16 % 2" if level == 5 else 0} AS x
+            FROM t{level - 1}, range(2);"""
     bench = Bench(script, *(f"t{n + 1}.up -> t{n}.id" for n in range(5)), root="t0")
     features = bench.discover(stages=stages)
     assert "(t5, x)" in formulas_of(features)[0] and features.features[0].level > 0.5
@@ -138,11 +140,12 @@ def test_a_signal_five_tables_down_is_reached(stages):
 
 
 def test_a_chain_of_lookups_is_followed_to_its_end():
-    script = f"CREATE TABLE t0 AS SELECT range % 20 AS up, (up % 2 = 0) <> ({uniform('range')} < 0.1) AS y FROM range(300);"
-    for level in range(1, 7):
-        script += f"CREATE TABLE t{level} AS SELECT range AS id, range AS up{', range % 2 AS x' * (level == 6)} FROM range(20);"
-    bench = Bench(
-        script, *(f"t{n}.up -> t{n + 1}.id" for n in range(6)), root="t0", roles={"t6.up": "identifier"}
-    )
+    script = f"""
+        CREATE TABLE t0 AS SELECT range % 20 AS up, (up % 2 = 0) <> ({uniform("range")} < 0.1) AS y
+        FROM range(300);
+        CREATE TABLE t6 AS SELECT range AS id, range % 2 AS x FROM range(20);
+    """
+    script += "".join(f"CREATE TABLE t{n} AS SELECT id, id AS up FROM t6;" for n in range(1, 6))
+    bench = Bench(script, *(f"t{n}.up -> t{n + 1}.id" for n in range(6)), root="t0")
     best = bench.discover().features[0].formula
     assert isinstance(best, Column) and (best.name, len(best.via)) == ("x", 6)

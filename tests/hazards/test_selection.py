@@ -35,7 +35,8 @@ def snapshots(times, label):
     """Fifty customers with a trait and some orders each, asked about a hundred times."""
     script = f"""
         CREATE TABLE customers AS SELECT range AS id, {uniform("id", 1)} AS trait FROM range(50);
-        CREATE TABLE orders AS SELECT id AS customer, DATE '2023-01-01' + (400 * {uniform("id", "range", 2)})::INT AS t,
+        CREATE TABLE orders AS SELECT id AS customer,
+            DATE '2023-01-01' + (400 * {uniform("id", "range", 2)})::INT AS t,
             {uniform("id", "range", 3)} AS amount FROM customers, range(8);
         CREATE TABLE people AS SELECT id AS customer, DATE '2024-01-01' + range::INT AS as_of,
             {uniform("id", 4)} AS score, ({label})::INT AS y FROM customers, range(100);
@@ -70,7 +71,8 @@ def test_the_search_never_sees_the_held_out_rows():
 SEARCH = """
 import sys, sqlfe
 from tests.bench import link
-wh = sqlfe.connect(sys.argv[1], relationships=[link("orders.person -> people.id")], time_columns={"orders": "placed"}, threads=4)
+links = [link("orders.person -> people.id")]
+wh = sqlfe.connect(sys.argv[1], relationships=links, time_columns={"orders": "placed"}, threads=4)
 sqlfe.discover(wh, table="people", target="y", cutoff="as_of", holdout=0.2).save(sys.argv[2])
 """
 
@@ -79,7 +81,8 @@ def test_row_order_file_split_threads_and_hash_seed_change_nothing(tmp_path, pyt
     bench = shop_bench(script=shop(600))
     bench.fresh().execute(f"""
         COPY (FROM people ORDER BY hash(id)) TO '{tmp_path}/people.parquet';
-        COPY (FROM orders ORDER BY hash(placed, amount)) TO '{tmp_path}/orders' (FORMAT parquet, ROW_GROUP_SIZE 2048, ROW_GROUPS_PER_FILE 1);
+        COPY (FROM orders ORDER BY hash(placed, amount)) TO '{tmp_path}/orders'
+            (FORMAT parquet, ROW_GROUP_SIZE 2048, ROW_GROUPS_PER_FILE 1);
     """)
     command = [sys.executable, "-c", SEARCH, tmp_path, tmp_path / "features.json"]
     subprocess.run(command, check=True, cwd=pytestconfig.rootpath, env=os.environ | {"PYTHONHASHSEED": "7"})
@@ -103,7 +106,8 @@ def test_skewed_data_under_a_low_memory_limit_is_right_or_fails_clearly(cutoffs,
     bench = Bench(
         f"""
         CREATE TABLE accounts AS SELECT range AS id FROM range(2);
-        CREATE TABLE people AS SELECT id AS account, DATE '2024-01-01' + range::INT AS as_of FROM accounts, range({cutoffs});
+        CREATE TABLE people AS SELECT id AS account, DATE '2024-01-01' + range::INT AS as_of
+        FROM accounts, range({cutoffs});
         CREATE TABLE orders AS SELECT (range >= {children * 9 // 10})::INT AS account, DATE '2023-01-01' AS t,
             range AS x, 'k' || greatest(range, 1) AS kind FROM range({children});
     """,

@@ -27,7 +27,8 @@ def many_loans(label):
     return f"""
         CREATE TABLE customers AS SELECT range AS id FROM range(100);
         CREATE TABLE loans AS SELECT
-            c AS customer, TIMESTAMP '2024-01-01' + to_days((10 * n + c % 7)::INT) AS granted, ({label})::INT AS y
+            c AS customer, TIMESTAMP '2024-01-01' + to_days((10 * n + c % 7)::INT) AS granted,
+            ({label})::INT AS y
         FROM range(100) a(c), range(12) b(n);
     """
 
@@ -104,7 +105,8 @@ def test_a_copy_of_the_target_can_be_forced_back_in():
 
 def test_a_rescaled_numeric_target_is_left_out():
     script = f"""
-        CREATE TABLE people AS SELECT {uniform("range")} AS y, -exp(y) AS scaled, y + {uniform("range", 1)} AS hint
+        CREATE TABLE people AS SELECT {uniform("range")} AS y, -exp(y) AS scaled,
+            y + {uniform("range", 1)} AS hint
         FROM range(200)
     """
     features = Bench(script).discover()

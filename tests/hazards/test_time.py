@@ -88,7 +88,8 @@ def test_times_far_from_today_work():
 @pytest.mark.parametrize("cutoff", [None, "as_of"])
 def test_infinite_times_give_no_number(cutoff):
     script = """
-        CREATE TABLE people AS SELECT unnest(['infinity', '-infinity'])::TIMESTAMP AS t, DATE '2024-01-01' AS as_of
+        CREATE TABLE people AS SELECT unnest(['infinity', '-infinity'])::TIMESTAMP AS t,
+            DATE '2024-01-01' AS as_of
     """
     found = Bench(script, cutoff=cutoff).values("Days(t)", "YearDay(t)", "DecimalTime(t)")
     assert found == [[None, None]] * 3
@@ -107,11 +108,15 @@ def test_an_event_100_nanoseconds_before_the_cutoff_counts(day):
 
 ORDERS = """
     CREATE TABLE people AS SELECT 1 AS id, TIMESTAMP '2024-03-01' AS as_of, 0 AS y;
-    CREATE TABLE orders AS FROM (VALUES (1, 1, TIMESTAMP '2024-02-01'), (2, 1, '2024-03-02')) v(id, person, t);
-    CREATE TABLE refunds AS FROM (VALUES (1, 1, TIMESTAMP '2024-02-02'), (2, 1, '2024-03-05')) v(id, order_id, t);
-    CREATE TABLE products AS SELECT 1 AS id, TIMESTAMP '2020-01-01' AS t, TIMESTAMP '2024-03-01' AS as_of, 0 AS y;
+    CREATE TABLE orders AS
+        FROM (VALUES (1, 1, TIMESTAMP '2024-02-01'), (2, 1, '2024-03-02')) v(id, person, t);
+    CREATE TABLE refunds AS
+        FROM (VALUES (1, 1, TIMESTAMP '2024-02-02'), (2, 1, '2024-03-05')) v(id, order_id, t);
+    CREATE TABLE products AS
+        SELECT 1 AS id, TIMESTAMP '2020-01-01' AS t, TIMESTAMP '2024-03-01' AS as_of, 0 AS y;
     CREATE TABLE lines AS FROM (VALUES
-        (1, 1, NULL, 1), (1, 1, 2, 10), (1, NULL, NULL, 100), (2, 1, NULL, 1000), (1, 99, NULL, 10000), (1, 1, NULL, 0)
+        (1, 1, NULL, 1), (1, 1, 2, 10), (1, NULL, NULL, 100),
+        (2, 1, NULL, 1000), (1, 99, NULL, 10000), (1, 1, NULL, 0)
     ) v(order_id, product, refund, amount);
 """
 ORDER_LINKS = (
@@ -180,8 +185,10 @@ def test_a_dated_table_declared_as_undated_gets_a_warning():
 
 
 TIERS = """
-    CREATE TABLE people AS SELECT 1 AS account, unnest(['2023-01-01', '2024-02-15', '2024-03-02'])::DATE AS as_of, 0 AS y;
-    CREATE TABLE tiers AS FROM (VALUES (1, DATE '2024-01-01', 'basic'), (1, '2024-03-01', 'gold')) v(id, since, tier);
+    CREATE TABLE people AS
+        SELECT 1 AS account, unnest(['2023-01-01', '2024-02-15', '2024-03-02'])::DATE AS as_of, 0 AS y;
+    CREATE TABLE tiers AS
+        FROM (VALUES (1, DATE '2024-01-01', 'basic'), (1, '2024-03-01', 'gold')) v(id, since, tier);
 """
 
 

@@ -19,7 +19,8 @@ def orders(values, kind="DOUBLE"):
     """One person, with an order a day for each of `values`."""
     script = f"""
         CREATE TABLE people AS SELECT 1 AS id, DATE '2024-03-01' AS as_of;
-        CREATE TABLE orders AS SELECT 1 AS person, unnest(v) AS x, DATE '2024-01-01' + generate_subscripts(v, 1)::INT AS t
+        CREATE TABLE orders AS SELECT 1 AS person, unnest(v) AS x,
+            DATE '2024-01-01' + generate_subscripts(v, 1)::INT AS t
         FROM (SELECT [{values}]::{kind}[] AS v);
     """
     return Bench(script, "orders.person -> people.id", times={"orders": "t"}, cutoff="as_of")
@@ -106,7 +107,8 @@ def test_odd_names_work_in_a_search():
     extra = ", ".join(f"hash({n}, id) % 5 AS {quoted(name)}" for n, name in enumerate(names))
     script = f"""{shop()}
         CREATE TABLE "select" AS SELECT id AS "a.b.c", as_of AS "as of", y, {extra} FROM people;
-        CREATE TABLE "Or""ders" AS SELECT person AS "from", placed AS "时间", kind AS __value, amount AS rowid FROM orders;
+        CREATE TABLE "Or""ders" AS
+            SELECT person AS "from", placed AS "时间", kind AS __value, amount AS rowid FROM orders;
     """
     link = {"parent": "select", "child": 'Or"ders', "parent_key": ["a.b.c"], "child_key": ["from"]}
     bench = Bench(script, link, times={'Or"ders': "时间"}, root="select", cutoff="as of")

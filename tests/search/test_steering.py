@@ -7,10 +7,11 @@ from sqlfe.formula.nodes import Aggregate, Applied, walk
 from tests.bench import formulas_of, shop_bench
 
 LINES = """
-    CREATE OR REPLACE TABLE orders AS SELECT row_number() OVER (ORDER BY ALL) AS id, * FROM orders;
+    CREATE OR REPLACE TABLE orders AS SELECT row_number() OVER (ORDER BY person, placed, amount) AS id, *
+    FROM orders;
     CREATE TABLE lines AS SELECT id AS order_id, (kind = 'refund')::INT * 3 + hash(id, range) % 4 AS weight
     FROM orders, range(2);
-""".replace("ORDER BY ALL", "ORDER BY person, placed, amount")
+"""
 each_stage = pytest.mark.parametrize("stage", ["Aggregates", "Guided"])
 
 
@@ -37,7 +38,9 @@ def test_depth_bounds_the_nesting(bench, stage):
 
 
 def test_the_given_windows_are_the_only_ones():
-    recent = "UPDATE people SET y = (SELECT sum(amount) > 150 FROM orders WHERE person = id AND placed BETWEEN '2024-02-01' AND as_of)"
+    recent = """UPDATE people SET y = (
+        SELECT sum(amount) > 150 FROM orders WHERE person = id AND placed BETWEEN '2024-02-01' AND as_of
+    )"""
     bench = shop_bench(recent)
     features = bench.discover(stages=[sqlfe.Guided(windows=[timedelta(days=5), "1 month"])])
     tests = {
