@@ -73,7 +73,7 @@ class Job:
             needs = requirements.reads(context, self.features.values())
             binding = Binding.of(needs, entities, wh)
             compiler = binding.compiler(_sources(wh), wh.engine.dialect, entities)
-            require(key_problems(wh, needs, entities, binding))
+            require(key_problems(wh, self.features.values(), needs, entities, binding))
             chosen = syntax.select(
                 {POSITION: form("position", wh.engine.dialect)} if numbered else {},
                 syntax.aliased(entities.query, context.root),
@@ -92,7 +92,8 @@ class Job:
         with self.wh.engine.scratch():
             entities = self._entities()
             binding = Binding.of(needs, entities, self.wh)
-            return binding.problems or list(dict.fromkeys(key_problems(self.wh, needs, entities, binding)))
+            with_keys = key_problems(self.wh, self.features.values(), needs, entities, binding)
+            return binding.problems or list(dict.fromkeys(with_keys))
 
     def _entities(self) -> Entities:
         wh, rows = self.wh, self.context.root if self.rows is None else self.rows

@@ -13,8 +13,10 @@ from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.reading import Tables
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import SchemaError, TaskError, suggest
+from sqlfe.features import requirements
 from sqlfe.features.entities import Entities
 from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Node
 from sqlfe.schema import Field, Relationship, Role, Schema, Storage
 from sqlfe.warehouse import Warehouse
 
@@ -95,24 +97,21 @@ def related_tables(needs: Tables) -> list[str]:
     return sorted({table for table, _ in needs.read if table is not None})
 
 
-def key_problems(wh: Warehouse, needs: Tables, entities: Entities, binding: Binding) -> Iterator[str]:
+def key_problems(
+    wh: Warehouse, formulas: Iterable[Node], needs: Tables, entities: Entities, binding: Binding
+) -> Iterator[str]:
     """A sentence for each join that would repeat rows, or match the wrong ones."""
-    context, related = needs.context, related_tables(needs)
-    for table, key in sorted({(link.table, link.other) for link in needs.lookups}):
+    for table, link in requirements.joins(formulas):
         try:
-            wh.check_parent(table, key, history=False)
+            if link in needs.lookups:
+                wh.check_parent(link.table, link.other, history=False)
+            if table is not None:
+                wh.check_link(Relationship(link.table, table, link.other, link.own), history=True)
         except SchemaError as error:
             yield str(error)
-    for link in context.schema.relationships:
-        sides = [(link.parent, link.parent_key), (link.child, link.child_key)]
-        is_read = [all((table, name) in needs.read for name in key) for table, key in sides]
-        if all(is_read):
-            yield from _link_problems(wh, link)
-        for (table, key), (other, other_key) in (sides, sides[::-1]):
-            if table == context.root and other in related:
-                for name, partner in zip(key, other_key, strict=True):
-                    if {(None, name), (other, partner)} <= needs.read - binding.blank:
-                        yield from _rounding_problems(wh, entities, name, other, partner)
+        for own, other in zip(link.own, link.other, strict=True):
+            if table is None and not {(None, own), (link.table, other)} & binding.blank:
+                yield from _rounding_problems(wh, entities, own, link.table, other)
 
 
 def require(problems: Iterable[str]) -> None:
@@ -126,13 +125,6 @@ def require_cutoffs(wh: Warehouse, context: Context, rows: Sql) -> None:
             f"{context.root}.{context.cutoff} is NULL in {missing:,} rows, and each row needs a cutoff. "
             "Fill them in, or leave them out with `where`."
         )
-
-
-def _link_problems(wh: Warehouse, link: Relationship) -> Iterator[str]:
-    try:
-        wh.check_link(link, history=True)
-    except SchemaError as error:
-        yield str(error)
 
 
 def _rounding_problems(wh: Warehouse, entities: Entities, name: str, table: str, other: str) -> Iterator[str]:

@@ -1,12 +1,12 @@
 """Which tables and columns formulas read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.reading import Tables
 from sqlfe.formula.context import Context
-from sqlfe.formula.nodes import Aggregate, Constant, Node, Recency, call
+from sqlfe.formula.nodes import Aggregate, Column, Constant, Link, Node, Recency, RootValue, Route, call
 from sqlfe.formula.operator import Kind
 
 
@@ -31,6 +31,31 @@ def reads_of_each(context: Context, formulas: Iterable[Node]) -> list[dict[str, 
             columns.setdefault(table or context.root, set()).add(name)
         found.append(listed(columns))
     return found
+
+
+def joins(formulas: Iterable[Node]) -> list[tuple[str | None, Link]]:
+    """Each link that `formulas` follow, with the table it leaves from. None is the rows being scored."""
+
+    def along(route: Route, table: str | None) -> Iterator[tuple[str | None, Link]]:
+        for link in route:
+            yield table, link
+            table = link.table
+            for dating in link.dated_by:
+                yield from along(dating, table)
+
+    def within(node: Node, table: str | None) -> Iterator[tuple[str | None, Link]]:
+        if isinstance(node, RootValue):
+            node, table = node.column, None
+        if isinstance(node, Column):
+            yield from along(node.via, table)
+        if isinstance(node, Aggregate):
+            yield from along(node.route, table)
+            table = node.route[-1].table
+        for child in node.children:
+            yield from within(child, table)
+
+    probes = dict.fromkeys(probe for formula in formulas for probe in _probes(formula))
+    return list(dict.fromkeys(join for probe in probes for join in within(probe, None)))
 
 
 def listed(columns: Mapping[str, set[str]]) -> dict[str, list[str]]:

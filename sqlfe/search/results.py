@@ -41,8 +41,9 @@ def described(entries: Sequence[Entry], context: Context) -> tuple[Feature, ...]
 
 
 def narrowed(context: Context, entries: Sequence[Entry]) -> Context:
-    """`context` without the tables that no entry reads."""
+    """`context` without the tables that no entry reads. The root's parents stay, as they can be scored."""
     names = {context.root, *requirements.reads(context, (entry.formula for entry in entries)).columns_read}
+    names |= {link.parent for link in context.schema.relationships if link.child == context.root}
     tables = tuple(table for table in context.schema.tables if table.name in names)
     links = tuple(link for link in context.schema.relationships if {link.parent, link.child} <= names)
     return replace(context, schema=Schema(tables, links))

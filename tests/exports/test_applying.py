@@ -13,6 +13,7 @@ import pytest
 
 import sqlfe
 from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Aggregate, Link
 from tests.exports import shop
 from tests.exports.shop import EXPECTED, MAR, TABLES
 from tests.formulas import feature_set
@@ -116,6 +117,14 @@ def test_a_warehouse_that_falls_short_is_named_and_refused(tables, message):
     with pytest.raises(sqlfe.SchemaError, match=message) as raised:
         shop.features().transform(wh)
     assert " ".join(shop.features().check(wh)) == str(raised.value)
+
+
+def test_keys_are_checked_where_a_link_skips_the_parent():
+    features = shop.features(
+        n=Aggregate("Count", (), (Link("orders", ("customer_id",), ("customer_id",), "orders"),))
+    )
+    rows = pa.table({"customer_id": [2.0**53], "as_of": [MAR]})
+    assert "floating point" in features.check(shop.warehouse(), rows=rows)[0]
 
 
 def test_only_what_the_kept_features_read_is_needed():
@@ -223,10 +232,12 @@ def test_a_view_over_files_sees_them_change(tmp_path, monkeypatch):
 def test_a_new_process_loads_and_applies_without_the_search(tmp_path):
     shop.features().save(tmp_path / "f.json")
     shop.folder(tmp_path / "data")
-    script = (
-        "import sqlfe, sys; f = sqlfe.load('f.json'); print(f.transform(sqlfe.connect('data'))['spent'].to_pylist());"
-        "print({'numba', 'lightgbm', 'sklearn', 'sqlfe.search'} & sys.modules.keys()); print(f.to_sql(), end='')"
-    )
+    script = """if True:
+        import sqlfe, sys
+        features = sqlfe.load('f.json')
+        print(features.transform(sqlfe.connect('data'))['spent'].to_pylist())
+        print({'numba', 'lightgbm', 'sklearn', 'sqlfe.search'} & sys.modules.keys())
+        print(features.to_sql(), end='')"""
     printed = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
