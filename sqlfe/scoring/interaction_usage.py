@@ -6,6 +6,7 @@ import lightgbm
 import numpy as np
 
 from sqlfe.scoring.boosting import SETTINGS, objective
+from sqlfe.scoring.gain import Residuals
 
 _SETTINGS = {
     "num_leaves": 16,
@@ -15,11 +16,18 @@ _SETTINGS = {
     "bin_construct_sample_cnt": 400,
 }
 _TREES = 20
-# With many outputs, each gets fewer trees.
-_ALL_TREES = 48
+# Several outputs share this many times the trees of one.
+_OUTPUTS = 2.4
 
 
-def usage(columns: np.ndarray, is_category: Sequence[bool], targets: np.ndarray, seed: int) -> np.ndarray:
+def gradients_of(residuals: Residuals) -> np.ndarray:
+    """Outputs x rows."""
+    return residuals.pairs[:, ::2].T
+
+
+def usage(
+    columns: np.ndarray, is_category: Sequence[bool], targets: np.ndarray, seed: int, trees: int = _TREES
+) -> np.ndarray:
     """For each of columns x rows, the gain of the splits on it in models of outputs x rows `targets`.
 
     A split is judged inside its node, so a column counts even if it only helps on some rows, or helps in
@@ -34,7 +42,7 @@ def usage(columns: np.ndarray, is_category: Sequence[bool], targets: np.ndarray,
     gains = np.zeros(len(columns))
     for target in targets:
         model = lightgbm.Booster(settings, data.set_label(target))
-        for _ in range(min(_TREES, _ALL_TREES // len(targets))):
+        for _ in range(round(trees * min(1, _OUTPUTS / len(targets)))):
             model.update()
         gains += model.feature_importance("gain")
     return gains

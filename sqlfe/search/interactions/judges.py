@@ -72,17 +72,14 @@ def simplified_target(task: Task, rows: int) -> tuple[np.ndarray, int]:
 class ModelJudge(Judge):
     """One cross-validation of any estimator, by any metric, for each candidate."""
 
-    # Past this many rows, a round reads a fresh twentieth of them, or this many if that is more.
-    _LONG = 10_000
+    habits = Habits(pairs=3, per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=10_000)
 
-    def __init__(self, task: Task, operands: Sequence[Operand], metric: Any) -> None:
+    def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits, metric: Any) -> None:
         self.rows = len(task.y)
-        sample = max(self._LONG, self.rows // 20)
-        self.habits = Habits(pairs=3, per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=sample)
         self._task = task
         self._scorer = get_scorer(metric or ("accuracy" if task.classes else "r2"))
         self._starting = operands
-        self._sample = self._fixed = np.arange(min(self.rows, self.habits.sample))
+        self._sample = self._fixed = np.arange(min(self.rows, habits.sample))
         self.score = self._validated(self._fixed)
 
     def look_at(self, rows: np.ndarray, turn: int) -> None:

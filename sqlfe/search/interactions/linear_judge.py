@@ -13,7 +13,6 @@ from sqlfe.search.interactions.operands import Operand, bounds
 from sqlfe.search.interactions.recipes import LINEAR
 from sqlfe.search.task import Task
 
-_MAX_ROWS = 24_000
 _BOUND_ROWS = 512
 _TRIALS = 40
 _CHUNK = 24
@@ -24,8 +23,8 @@ class LinearJudge(Judge):
     family = LINEAR
     habits = Habits(pairs=24, per_pair=1, breadth=12, width=12, patience=6, rounds=20, sample=3_000, order=8)
 
-    def __init__(self, task: Task, operands: Sequence[Operand]) -> None:
-        self._y, self._classes = simplified_target(task, _MAX_ROWS)
+    def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits) -> None:
+        self._y, self._classes = simplified_target(task, 6 * habits.sample)
         self.rows = len(self._y)
         x = np.vstack([np.ones((1, self.rows)), *map(self._inputs, operands)])
         self._model = Fitted(x, self._y, self._classes)

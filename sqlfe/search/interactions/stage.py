@@ -13,11 +13,12 @@ from sqlfe.features.records import Pair
 from sqlfe.formula.nodes import Choice
 from sqlfe.formula.operators import arithmetic
 from sqlfe.formula.wording import notation
-from sqlfe.scoring.boosting import cross_fit
+from sqlfe.scoring.gain import Residuals
+from sqlfe.scoring.interaction_usage import gradients_of, usage
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search.interactions import groups, loop
 from sqlfe.search.interactions.candidates import Builder
-from sqlfe.search.interactions.judges import Judge, ModelJudge
+from sqlfe.search.interactions.judges import Habits, Judge, ModelJudge
 from sqlfe.search.interactions.linear_judge import LinearJudge
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.interactions.pairs import ESTIMATORS, PairTable
@@ -26,6 +27,7 @@ from sqlfe.search.interactions.workbench import Workbench
 from sqlfe.search.places import Place
 from sqlfe.search.pool import Pool
 from sqlfe.search.settings import check_choice, check_number, check_whole, chosen_operators
+from sqlfe.search.task import Task
 
 _LEARNED = (*groups.STATISTICS, "Code", "Frequency")
 OPERATORS = (*(operator.name for operator in arithmetic.OPERATORS if operator.name != "Clip"), *_LEARNED)
@@ -53,6 +55,7 @@ class Interactions:
     patience: int | None = None
     rounds: int | None = None
     order: int | None = None
+    sample: int | None = None
     columns: int = 50
     operators: Sequence[str] | None = None
     estimator: str = "binned"
@@ -65,6 +68,7 @@ class Interactions:
         check_whole("patience", self.patience, 2, optional=True)
         check_whole("rounds", self.rounds, 0, optional=True)
         check_whole("order", self.order, 1, optional=True)
+        check_whole("sample", self.sample, _MIN_ROWS, optional=True)
         check_whole("columns", self.columns, 2, 1_000)
         chosen_operators("Interactions", self.operators, OPERATORS)
         check_choice("estimator", self.estimator, ESTIMATORS)
@@ -83,9 +87,7 @@ class Interactions:
         if len(task.y) < _MIN_ROWS or not (operands := starting_operands(pool, self.columns)):
             return
         with one_thread():
-            judge = self._judge(pool, operands)
-            given = {name: getattr(self, name) for name in ("pairs", "patience", "rounds", "order")}
-            habits = judge.habits._replace(**{name: n for name, n in given.items() if n is not None})
+            judge, habits = self._judge(pool.task, operands)
             table = PairTable(task, self.estimator, habits.order or math.inf)
             table.extend(operands)
             pool.interactions = [pair for pair in ranked(table, _REPORTED_PAIRS) if pair.information > 0]
@@ -98,11 +100,15 @@ class Interactions:
         prices = {feature.formula: feature.price for feature in features}
         pool.admit(prices, "interactions", informative_only=False, vouched=True)
 
-    def _judge(self, pool: Pool, operands: Sequence[Operand]) -> Judge:
-        task = pool.task
+    def _judge(self, task: Task, operands: Sequence[Operand]) -> tuple[Judge, Habits]:
+        settings = {name: getattr(self, name) for name in ("pairs", "patience", "rounds", "order", "sample")}
+        given = {name: value for name, value in settings.items() if value is not None}
         if not isinstance(task.model, str):
-            return ModelJudge(task, operands, self.metric)
-        return (LinearJudge if task.model == "linear" else TreeJudge)(task, operands)
+            habits = ModelJudge.habits._replace(**given)
+            return ModelJudge(task, operands, habits, self.metric), habits
+        fast = LinearJudge if task.model == "linear" else TreeJudge
+        habits = fast.habits._replace(**given)
+        return fast(task, operands, habits), habits
 
     def _allowed(self, pool: Pool) -> set[str]:
         allowed = set(chosen_operators("Interactions", self.operators, OPERATORS))
@@ -114,7 +120,7 @@ class Interactions:
 
 def default_stage(root: Place) -> Interactions:
     """Beside related tables most of the signal is in aggregates, so this stage takes one brief look."""
-    return Interactions(pairs=8, rounds=1, columns=16) if root.children else Interactions()
+    return Interactions(pairs=8, rounds=1, sample=2_000, columns=16) if root.children else Interactions()
 
 
 def starting_operands(pool: Pool, most: int) -> list[Operand]:
@@ -122,13 +128,16 @@ def starting_operands(pool: Pool, most: int) -> list[Operand]:
     task = pool.task
     # A decision tree was fitted to these very rows, and would fool any judge.
     entries = [e for e in pool.entries.values() if not isinstance(e.formula, Choice) and e.codes.any()]
+    if len(entries) > most and pool.judged_by:
+        entries = [entry for entry in entries if entry.formula in pool.judged_by]
     if len(entries) > most and not task.clock.is_up():
         rows = slice(min(_FILTER_CELLS // len(entries), 300 * most))
-        codes, is_category = [e.codes[rows] for e in entries], [e.is_category for e in entries]
-        fit = cross_fit(
-            codes, is_category, task.y[rows], len(task.classes), task.folds[rows] // 2, seed=task.seed
+        codes = np.array([entry.codes[rows] for entry in entries], np.float32)
+        targets = gradients_of(Residuals.of_prior(task.y[rows], len(task.classes)))
+        gains = usage(
+            codes, [entry.is_category for entry in entries], targets, task.seed, trees=min(most, 50)
         )
-        entries = [entries[i] for i in np.sort(np.argsort(-fit.usage.sum(axis=0), kind="stable")[:most])]
+        entries = [entries[position] for position in np.sort(np.argsort(-gains, kind="stable")[:most])]
     if task.clock.is_up():
         return []
     values = pool.evaluator.values(entry.formula for entry in entries)

@@ -6,13 +6,12 @@ import numpy as np
 
 from sqlfe.scoring.boosting import Fit, cross_fit
 from sqlfe.scoring.gain import Residuals
-from sqlfe.scoring.interaction_usage import usage
+from sqlfe.scoring.interaction_usage import gradients_of, usage
 from sqlfe.search.interactions.judges import Habits, Judge, simplified_target
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.interactions.recipes import TREES
-from sqlfe.search.task import Task
+from sqlfe.search.task import FOLDS, Task
 
-_MAX_ROWS = 16_000
 _MAX_FEATURES = 24
 _TREES, _LEAVES = 30, 20
 _SURE = 3.0
@@ -23,23 +22,23 @@ class TreeJudge(Judge):
     family = TREES
     habits = Habits(pairs=24, per_pair=2, breadth=16, width=8, patience=4, rounds=8, sample=4_000, order=8)
 
-    def __init__(self, task: Task, operands: Sequence[Operand]) -> None:
-        self._y, self._classes = simplified_target(task, _MAX_ROWS)
+    def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits) -> None:
+        self._y, self._classes = simplified_target(task, 4 * habits.sample)
         self.rows = len(self._y)
         self._seed = task.seed
-        self._folds = task.folds[: self.rows] // (2 if self.rows > 4_000 else 1)
+        self._folds = task.folds[: self.rows] % (2 if self.rows > 4_000 else FOLDS)
         self._starting = tuple(operands)
         self._prior = Residuals.of_prior(self._y, self._classes)
         self._first = self._fit = self._fitted(())
         self.score = 0.0
 
     def residuals(self, turn: int) -> np.ndarray:
-        gradients = _gradients(self._fit.residuals)
+        gradients = gradients_of(self._fit.residuals)
         return gradients[turn % len(gradients)]
 
     def look_at(self, rows: np.ndarray, turn: int) -> None:
         # Trees profit both from a shortcut to what they can already learn, and from what they miss.
-        self._targets = _gradients(self._fit.residuals if turn % 2 else self._prior)[:, rows]
+        self._targets = gradients_of(self._fit.residuals if turn % 2 else self._prior)[:, rows]
         self._rivals = np.array(
             [operand.values.data[rows] for operand in self._starting + self.features], float
         )
@@ -85,10 +84,6 @@ class TreeJudge(Judge):
             leaves=_LEAVES,
             seed=self._seed,
         )
-
-
-def _gradients(residuals: Residuals) -> np.ndarray:
-    return residuals.pairs[:, ::2].T
 
 
 def _standard_errors(before: Fit, after: Fit) -> float:
