@@ -79,10 +79,10 @@ SELECT
     moment(day) AS ordered_at,
     if(arrives < last_day(), moment(arrives), NULL) AS delivered_at,
     pick(['web', 'web', 'app'], draw('channel', order_id)) AS channel,
-    total
+    amount
 FROM purchases
 JOIN (
-    SELECT order_id, sum(quantity * price * (100 - discount) * 0.01)::DECIMAL(10, 2) AS total
+    SELECT order_id, sum(quantity * price * (100 - discount) * 0.01)::DECIMAL(10, 2) AS amount
     FROM order_lines JOIN products USING (product_id)
     GROUP BY order_id
 ) USING (order_id)

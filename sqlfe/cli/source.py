@@ -11,7 +11,7 @@ from sqlfe.cli.groups import Repeated, listed, pairs, stated
 if TYPE_CHECKING:
     from sqlfe import Relationship, Warehouse
 
-SOURCE_HELP = "A DuckDB file, a Parquet or CSV file, a folder of them, or a TOML file from `sqlfe inspect`."
+SOURCE_HELP = "A DuckDB file, Parquet or CSV files, a TOML file from `sqlfe inspect`, or a Spark URL."
 Source = Annotated[str, Argument(metavar="SOURCE", help=SOURCE_HELP)]
 
 
@@ -35,6 +35,9 @@ class Connection:
     memory_limit: Annotated[str | None, Option(metavar="SIZE", help="DuckDB's memory, such as 2GB.")] = None
     threads: Annotated[int | None, Option(metavar="N", min=1, help="Cores to use. Default: all.")] = None
     temp_directory: Annotated[str | None, Option(metavar="DIR", help="Where to spill to disk.")] = None
+    spark: Annotated[
+        str | None, Option(metavar="MASTER_OR_URL", help="Read Parquet with Spark: local[4], sc://...")
+    ] = None
 
     def open(self, source: str) -> "Warehouse":
         return sqlfe.connect(
@@ -50,6 +53,7 @@ class Connection:
                 memory_limit=self.memory_limit,
                 threads=self.threads,
                 temp_directory=self.temp_directory,
+                spark=self.spark,
             ),
         )
 

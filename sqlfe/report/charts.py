@@ -1,5 +1,6 @@
 """The geometry of the report's charts, as numbers that the templates draw."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -51,6 +52,8 @@ def parts_chart(parts: Sequence[Part], classes: Sequence[str], target: str) -> P
         return _stacked(parts, classes, target)
     values = [part.target[-1] for part in parts]
     low, high = (0.0, 1.0) if classes else (min(0.0, *values), max(0.0, *values))
+    # Enough decimals for three digits of the difference between parts.
+    decimals = min(max(2 - math.floor(math.log10(max(values) - min(values) or 1)), 0), 12)
 
     def position(value: float) -> float:
         return 100 * (value - low) / (high - low or 1)
@@ -59,7 +62,7 @@ def parts_chart(parts: Sequence[Part], classes: Sequence[str], target: str) -> P
         Bar(
             part.label,
             part.rows,
-            f"{value:.1%}" if classes else f"{value:,.6g}",
+            f"{value:.1%}" if classes else f"{value:,.{decimals}f}",
             position(min(value, 0)),
             (abs(position(value) - position(0)),),
         )

@@ -1,6 +1,7 @@
 """Laying out the schema: the root on the left, and each table as far right as it has hops from it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sqlfe.report.summary import Summary, TableUse, qualified
@@ -21,6 +22,14 @@ class Edge(NamedTuple):
 
     path: str
     label: str
+
+
+class _Port(NamedTuple):
+    """Where a link meets a box. `outward` is 1 on its right side and -1 on its left."""
+
+    x: float
+    y: float
+    outward: int
 
 
 class Diagram(NamedTuple):
@@ -47,7 +56,7 @@ def lay_out(summary: Summary) -> Diagram:
         2 * _MARGIN + len(sizes) * (WIDTH + _COLUMN_GAP) - (0 if loops else _COLUMN_GAP),
         2 * _MARGIN + tallest * (HEIGHT + _ROW_GAP) - _ROW_GAP,
         list(boxes.values()),
-        [_edge(link, boxes[link.parent], boxes[link.child]) for link in summary.relationships],
+        _edges(summary.relationships, boxes),
     )
 
 
@@ -63,14 +72,27 @@ def _hops(summary: Summary) -> dict[str, int]:
     return hops | {table.name: 0 for table in summary.tables if table.name not in hops}
 
 
-def _edge(link: Relationship, parent: Box, child: Box) -> Edge:
-    """It leaves and enters by the facing sides, or loops on the right within one column."""
-    leaves, enters = (1 if parent.x <= child.x else -1), (1 if child.x <= parent.x else -1)
-    offset = HEIGHT / 4 if parent.x == child.x else 0
-    x1, y1 = parent.x + WIDTH * (leaves > 0), parent.y + HEIGHT / 2 + offset
-    x2, y2 = child.x + WIDTH * (enters > 0), child.y + HEIGHT / 2 - offset
-    foot, bend = 10 * enters, 0.5 * _COLUMN_GAP
-    curve = f"M{x1} {y1}C{x1 + leaves * bend} {y1} {x2 + enters * bend * 1.3} {y2} {x2 + foot} {y2}"
-    crows_foot = f"H{x2}m0 -6l{foot} 6l{-foot} 6"
+def _edges(links: Sequence[Relationship], boxes: Mapping[str, Box]) -> list[Edge]:
+    """Links join the facing sides, or loop on the right within a column. Each has its own place on a side."""
+    sides = defaultdict(list)
+    for number, link in enumerate(links):
+        for end, (own, other) in enumerate([(link.parent, link.child), (link.child, link.parent)]):
+            outward = 1 if boxes[own].x <= boxes[other].x else -1
+            sides[own, outward].append((boxes[other].y, number, end))
+    ports = {}
+    for (name, outward), ends in sides.items():
+        for place, (_, number, end) in enumerate(sorted(ends), 1):
+            x, y = boxes[name].x + WIDTH * (outward > 0), boxes[name].y + HEIGHT * place // (len(ends) + 1)
+            ports[number, end] = _Port(x, y, outward)
+    return [_edge(link, ports[number, 0], ports[number, 1]) for number, link in enumerate(links)]
+
+
+def _edge(link: Relationship, parent: _Port, child: _Port) -> Edge:
+    foot, bend = 9 * child.outward, _COLUMN_GAP // 2
+    handles = (
+        f"{parent.x + parent.outward * bend} {parent.y} {child.x + child.outward * bend + foot} {child.y}"
+    )
+    curve = f"M{parent.x} {parent.y}C{handles} {child.x + foot} {child.y}"
+    crows_foot = f"H{child.x}m0 -5l{foot} 5l{-foot} 5"
     label = f"{qualified(link.child, link.child_key)} = {qualified(link.parent, link.parent_key)}"
     return Edge(curve + crows_foot, label)

@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from collections import Counter
-from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 from html import escape
@@ -11,7 +10,10 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from sqlfe.compiler.query import Compiler
+from sqlfe.compiler.render import render
 from sqlfe.features.feature_set import FeatureSet
+from sqlfe.formula.nodes import Node
 from sqlfe.report import charts, diagram
 from sqlfe.report.summary import METRICS, summarize
 from sqlfe.report.text import counted
@@ -24,7 +26,7 @@ def page(features: FeatureSet, wh: Warehouse | None = None) -> str:
     return _template().render(
         summary=summary,
         found=summary.findings,
-        sql={feature.name: replace(features, features=(feature,)).to_sql() for feature in features.features},
+        sql={name: _sql(features, name, formula) for name, formula in features.formulas.items()},
         stages=Counter(row.stage for row in rows),
         top_level=max((row.level for row in rows), default=0) or 1,
         suspects={remark.subject for remark in summary.findings.suspected},
@@ -38,6 +40,11 @@ def framed(html: str) -> str:
         '<iframe title="sqlfe report" sandbox="allow-scripts" allow="clipboard-write" '
         f'style="width:100%;height:760px;border:0" srcdoc="{escape(html)}"></iframe>'
     )
+
+
+def _sql(features: FeatureSet, name: str, formula: Node) -> str:
+    """One feature's query, without the header and comments of an export, which the page would repeat."""
+    return render(Compiler(features.context).features({name: formula}), "duckdb", pretty=True)
 
 
 @cache

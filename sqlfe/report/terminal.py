@@ -15,6 +15,8 @@ from sqlfe.report.text import counted, printable
 
 _MAX_REMARKS = 8
 _MAX_NAMES = 24
+# A tree's description can fill a screen.
+_MAX_WORDING = 240
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -96,7 +98,9 @@ def _ranking(features: Iterable[Ranked], measure: str) -> Table:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("Name and meaning", overflow="fold")
     for rank, feature in enumerate(features, 1):
-        words = Text("\n").join([plain(feature.name, "cyan"), plain(feature.description)])
+        meaning = plain(feature.description)
+        meaning.truncate(_MAX_WORDING, overflow="ellipsis")
+        words = Text("\n").join([plain(feature.name, "cyan"), meaning])
         table.add_row(Text(str(rank), "dim"), f"{getattr(feature, measure.lower()):.3f}", words)
     return table
 

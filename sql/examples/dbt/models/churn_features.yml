@@ -1,0 +1,39 @@
+version: 2
+models:
+- name: churn_features
+  description: 8 features for each row of labels, to predict churned. A row sees only what was known strictly before
+    its as_of.
+  columns:
+  - name: as_of
+    description: The cutoff of the row's features.
+    quote: true
+    data_tests:
+    - not_null
+  - name: days_since_last_session
+    description: The days since the last of customers.sessions.
+    quote: true
+  - name: pages_per_session_30d
+    description: The mean pages of customers.sessions where they fall in the last 30 days.
+    quote: true
+  - name: angry_tickets
+    description: The number of customers.tickets where tone is 'angry'.
+    quote: true
+    data_tests:
+    - not_null
+  - name: usual_ticket_topic
+    description: The commonest topic among customers.tickets.
+    quote: true
+  - name: orders_90d
+    description: The number of customers.orders where they fall in the last 90 days.
+    quote: true
+    data_tests:
+    - not_null
+  - name: median_order_amount
+    description: The median amount of customers.orders.
+    quote: true
+  - name: mean_best_discount
+    description: The mean (the highest discount of order_lines) of customers.orders.
+    quote: true
+  - name: customer_plan
+    description: The column customers.plan.
+    quote: true

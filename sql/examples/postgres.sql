@@ -1,0 +1,193 @@
+-- 8 features for each row of labels, to predict churned.
+-- A row sees only what was known strictly before its as_of.
+-- Written by sqlfe.
+CREATE VIEW churn_features AS
+WITH labels_rows AS NOT MATERIALIZED (
+  SELECT
+    labels.customer_id,
+    labels.as_of,
+    labels.tenure_months,
+    labels.churned,
+    customers.customer_id AS _customers_customer_id,
+    CAST(labels.as_of AS TIMESTAMP) AS _cutoff,
+    customers.plan AS _customers_plan
+  FROM labels
+  LEFT JOIN customers
+    ON customers.customer_id = labels.customer_id
+  ORDER BY
+    NULL::INT
+), sessions_keys AS NOT MATERIALIZED (
+  SELECT DISTINCT
+    _customers_customer_id,
+    _cutoff
+  FROM labels_rows
+), customers_sessions_rows AS NOT MATERIALIZED (
+  SELECT
+    asked._customers_customer_id,
+    asked._cutoff,
+    CAST((EXTRACT(EPOCH FROM asked._cutoff - sessions.started_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_started_at,
+    CAST(sessions.pages AS DOUBLE PRECISION) AS pages
+  FROM sessions_keys AS asked
+  JOIN sessions
+    ON sessions.customer_id = asked._customers_customer_id AND sessions.started_at < asked._cutoff
+  ORDER BY
+    NULL::INT
+), sessions_totals AS NOT MATERIALIZED (
+  SELECT
+    _customers_customer_id,
+    _cutoff,
+    MIN(age_started_at) AS days_since_last_customers_sessions,
+    AVG(CASE WHEN age_started_at <= 30 THEN pages END) AS mean_customers_sessions_last_30d_pages
+  FROM customers_sessions_rows
+  GROUP BY
+    _customers_customer_id,
+    _cutoff
+), tickets_keys AS NOT MATERIALIZED (
+  SELECT DISTINCT
+    _customers_customer_id,
+    _cutoff
+  FROM labels_rows
+), customers_tickets_rows AS NOT MATERIALIZED (
+  SELECT
+    asked._customers_customer_id,
+    asked._cutoff,
+    tickets.tone,
+    tickets.topic
+  FROM tickets_keys AS asked
+  JOIN tickets
+    ON tickets.customer_id = asked._customers_customer_id AND tickets.opened_at < asked._cutoff
+), tickets_tone_angry_totals AS NOT MATERIALIZED (
+  SELECT
+    _customers_customer_id,
+    _cutoff,
+    CAST(COUNT(*) AS DOUBLE PRECISION) AS count_customers_tickets_tone_angry
+  FROM customers_tickets_rows
+  WHERE
+    tone = 'angry'
+  GROUP BY
+    _customers_customer_id,
+    _cutoff
+), tickets_topic_counts AS NOT MATERIALIZED (
+  SELECT
+    _customers_customer_id,
+    _cutoff,
+    (ARRAY_AGG(__value ORDER BY __n1 DESC, __value) FILTER(WHERE
+      __n1 > 0))[1] AS mode_customers_tickets_topic
+  FROM (
+    SELECT
+      _customers_customer_id,
+      _cutoff,
+      topic COLLATE "C" AS __value,
+      NULLIF(COUNT(*), 0) AS __n1
+    FROM customers_tickets_rows
+    WHERE
+      topic COLLATE "C" IS NOT NULL
+    GROUP BY
+      _customers_customer_id,
+      _cutoff,
+      topic COLLATE "C"
+  ) AS tally
+  GROUP BY
+    _customers_customer_id,
+    _cutoff
+), orders_keys AS NOT MATERIALIZED (
+  SELECT DISTINCT
+    _customers_customer_id,
+    _cutoff
+  FROM labels_rows
+), customers_orders_rows AS NOT MATERIALIZED (
+  SELECT
+    asked._customers_customer_id,
+    asked._cutoff,
+    orders.order_id,
+    CAST((EXTRACT(EPOCH FROM asked._cutoff - orders.ordered_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_ordered_at,
+    CAST(orders.amount AS DOUBLE PRECISION) AS amount
+  FROM orders_keys AS asked
+  JOIN orders
+    ON orders.customer_id = asked._customers_customer_id AND orders.ordered_at < asked._cutoff
+  ORDER BY
+    NULL::INT
+), order_lines_keys AS NOT MATERIALIZED (
+  SELECT DISTINCT
+    _customers_customer_id,
+    _cutoff,
+    order_id
+  FROM customers_orders_rows
+), order_lines_rows AS NOT MATERIALIZED (
+  SELECT
+    asked._customers_customer_id,
+    asked._cutoff,
+    asked.order_id,
+    CAST(order_lines.discount AS DOUBLE PRECISION) AS discount
+  FROM order_lines_keys AS asked
+  JOIN order_lines
+    ON order_lines.order_id = asked.order_id
+  ORDER BY
+    NULL::INT
+), order_lines_totals AS NOT MATERIALIZED (
+  SELECT
+    _customers_customer_id,
+    _cutoff,
+    order_id,
+    MAX(discount) AS max_order_lines_discount
+  FROM order_lines_rows
+  GROUP BY
+    _customers_customer_id,
+    _cutoff,
+    order_id
+), orders_values AS NOT MATERIALIZED (
+  SELECT
+    customers_orders_rows.*,
+    order_lines_totals.max_order_lines_discount AS max_order_lines_discount_2
+  FROM customers_orders_rows
+  LEFT JOIN order_lines_totals
+    ON order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
+    AND order_lines_totals._cutoff = customers_orders_rows._cutoff
+    AND order_lines_totals.order_id = customers_orders_rows.order_id
+), orders_totals AS NOT MATERIALIZED (
+  SELECT
+    _customers_customer_id,
+    _cutoff,
+    CAST(COUNT(CASE WHEN age_ordered_at <= 90 THEN 1 END) AS DOUBLE PRECISION) AS count_customers_orders_last_90d,
+    PERCENTILE_CONT(0.5) WITHIN GROUP (ORDER BY
+      amount) AS median_customers_orders_amount,
+    AVG(max_order_lines_discount_2) AS mean_customers_orders_max_order_lines_discount
+  FROM orders_values
+  GROUP BY
+    _customers_customer_id,
+    _cutoff
+)
+SELECT
+  labels_rows.customer_id,
+  labels_rows.as_of,
+  labels_rows.tenure_months,
+  labels_rows.churned,
+  -- The days since the last of customers.sessions.
+  sessions_totals.days_since_last_customers_sessions AS days_since_last_session,
+  -- The mean pages of customers.sessions where they fall in the last 30 days.
+  sessions_totals.mean_customers_sessions_last_30d_pages AS pages_per_session_30d,
+  -- The number of customers.tickets where tone is 'angry'.
+  COALESCE(tickets_tone_angry_totals.count_customers_tickets_tone_angry, 0) AS angry_tickets,
+  -- The commonest topic among customers.tickets.
+  tickets_topic_counts.mode_customers_tickets_topic AS usual_ticket_topic,
+  -- The number of customers.orders where they fall in the last 90 days.
+  COALESCE(orders_totals.count_customers_orders_last_90d, 0) AS orders_90d,
+  -- The median amount of customers.orders.
+  orders_totals.median_customers_orders_amount AS median_order_amount,
+  -- The mean (the highest discount of order_lines) of customers.orders.
+  orders_totals.mean_customers_orders_max_order_lines_discount AS mean_best_discount,
+  -- The column customers.plan.
+  labels_rows._customers_plan AS customer_plan
+FROM labels_rows
+LEFT JOIN sessions_totals
+  ON sessions_totals._customers_customer_id = labels_rows._customers_customer_id
+  AND sessions_totals._cutoff = labels_rows._cutoff
+LEFT JOIN tickets_tone_angry_totals
+  ON tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
+  AND tickets_tone_angry_totals._cutoff = labels_rows._cutoff
+LEFT JOIN tickets_topic_counts
+  ON tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
+  AND tickets_topic_counts._cutoff = labels_rows._cutoff
+LEFT JOIN orders_totals
+  ON orders_totals._customers_customer_id = labels_rows._customers_customer_id
+  AND orders_totals._cutoff = labels_rows._cutoff;
