@@ -22,13 +22,14 @@ if TYPE_CHECKING:
     from sqlfe.search.trees import Trees as Trees
     from sqlfe.warehouse import Warehouse as Warehouse
     from sqlfe.warehouse import connect as connect
+    from sqlfe.warehouse import make_labels as make_labels
 
 # Each name is imported on first use, so that applying a saved feature set never pays for the search.
 _EXPORTS = {
     "errors": "SqlfeError SourceError SchemaError TaskError FormulaError FormatError LimitError EngineError "
     "OutputError",
     "schema": "Relationship",
-    "warehouse": "Warehouse connect",
+    "warehouse": "Warehouse connect make_labels",
     "features.feature_set": "FeatureSet load",
     "search.aggregates": "Aggregates",
     "search.guided": "Guided",

@@ -1,8 +1,9 @@
 """Opening a source, and working out its keys, links, roles and time columns."""
 
 from sqlfe.warehouse.connecting import connect
+from sqlfe.warehouse.labels import make_labels
 from sqlfe.warehouse.notes import Note
 from sqlfe.warehouse.statistics import ColumnProfile
 from sqlfe.warehouse.warehouse import Warehouse
 
-__all__ = ["ColumnProfile", "Note", "Warehouse", "connect"]
+__all__ = ["ColumnProfile", "Note", "Warehouse", "connect", "make_labels"]

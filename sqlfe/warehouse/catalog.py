@@ -15,10 +15,15 @@ from sqlfe.warehouse.notes import Note
 
 @dataclass
 class Catalog:
-    """All that an engine's opener has to supply. `keys` and `links` are the database's own constraints."""
+    """All that an engine's opener has to supply.
+
+    `keys` and `links` are the database's own constraints. `keep` stores a query's result for as long as
+    the source is open. `unread` has the columns that look like times but cannot be read as such, with why.
+    """
 
     engine: Engine
     close: Callable[[], None] = lambda: None
+    keep: Callable[[Sql], exp.Table] | None = None
     sources: dict[str, exp.Table] = field(default_factory=dict)
     columns: dict[str, dict[str, Storage]] = field(default_factory=dict)
     readers: dict[str, Sql] = field(default_factory=dict)
@@ -27,6 +32,11 @@ class Catalog:
     keys: dict[str, tuple[str, ...]] = field(default_factory=dict)
     links: list[Relationship] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+    unread: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def copy(self) -> "Catalog":
+        """A catalogue on the same engine whose tables can be changed without changing these."""
+        return Catalog(**{k: v.copy() if isinstance(v, dict | list) else v for k, v in vars(self).items()})  # type: ignore[arg-type]
 
     def add(self, name: str, source: exp.Table) -> None:
         columns = self.engine.describe(source)

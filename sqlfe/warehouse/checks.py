@@ -2,7 +2,9 @@
 
 from sqlfe.compiler.syntax import column, fill
 from sqlfe.errors import SchemaError
-from sqlfe.schema import Relationship, Storage
+from sqlfe.schema import Relationship, Role, Storage
+from sqlfe.warehouse.declarations import Declarations, resolve_key, resolve_links
+from sqlfe.warehouse.roles import can_play
 from sqlfe.warehouse.statistics import Statistics
 
 
@@ -56,3 +58,25 @@ def _rounds(statistics: Statistics, floating: tuple[str, str], exact: tuple[str,
     return statistics.aggregate(statistics.catalog.sources[exact[0]], [size])[0] >= 2 ** (
         53 if bits == 64 else 24
     )
+
+
+def check_declarations(statistics: Statistics, declared: Declarations) -> None:
+    """Refuse what the columns' types or values contradict. A column without values can be anything."""
+    catalog = statistics.catalog
+    for link in declared.links:
+        resolve_links(catalog, [link])
+    times = [*declared.times.items(), *((table, time) for (table, _), time in declared.known_at.items())]
+    for (table, name), role in [*declared.roles.items(), *((place, Role.TIME) for place in times)]:
+        storage = catalog.columns[table][catalog.column_name(table, name)]
+        if not can_play(storage, role) and statistics.filled(table, [name])[name]:
+            raise SchemaError(
+                f"Column {name!r} of {table!r} holds {storage} values and cannot be a {role}. "
+                "Convert it in a view or with Warehouse.with_table."
+            )
+    for table, key in declared.keys.items():
+        check_unique(
+            statistics,
+            table,
+            resolve_key(catalog, table, key),
+            "Remove the duplicates, or declare another key.",
+        )

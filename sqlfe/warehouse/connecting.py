@@ -1,10 +1,23 @@
 """The entry point: from a source and what the user states about it to a Warehouse."""
 
+import os
 from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from sqlfe.errors import SourceError
-from sqlfe.warehouse.declarations import Links, declare
+from msgspec import structs
+
+from sqlfe.config import Configuration, TableSection, is_configuration, read_configuration
+from sqlfe.errors import FormatError, SchemaError, SourceError
+from sqlfe.output import PathLike
+from sqlfe.warehouse import files, frames
+from sqlfe.warehouse.catalog import match
+from sqlfe.warehouse.declarations import Links, declare, resolve_links
+from sqlfe.warehouse.disguised import reveal_times
+from sqlfe.warehouse.hints import Hints
+from sqlfe.warehouse.labels import make_labels
+from sqlfe.warehouse.queries import define, parse_query
 from sqlfe.warehouse.sources import open_source
 from sqlfe.warehouse.warehouse import Warehouse
 
@@ -13,31 +26,152 @@ def connect(
     source: Any,
     *,
     relationships: Links | None = None,
-    time_columns: Mapping[str, str] | None = None,
+    time_columns: Mapping[str, str | None] | None = None,
+    infer: bool = False,
     roles: Mapping[str, str] | None = None,
     known_at: Mapping[str, str] | None = None,
     keys: Mapping[str, str | Sequence[str]] | None = None,
+    formats: Mapping[str, str] | None = None,
     tables: Sequence[str] | None = None,
+    config: PathLike | Configuration | None = None,
     memory_limit: str | None = None,
     threads: int | None = None,
     temp_directory: str | None = None,
     spark: Any = None,
 ) -> Warehouse:
-    """Open a source for reading."""
-    settings = {"memory_limit": memory_limit, "threads": threads, "temp_directory": temp_directory}
-    catalog = open_source(source, tables, settings, spark)
+    """Open a source for reading: a DuckDB file or connection, a folder, a file, a dict of tables or a TOML file.
+
+    `relationships` and `time_columns` are inferred when None, and otherwise mean exactly what they list.
+    With `infer`, they add to what is inferred or configured instead. `roles`, `known_at` and `formats` are
+    keyed by "table.column". `tables` limits what is opened. `config` applies a TOML file to another source.
+
+    >>> import pyarrow as pa
+    >>> wh = connect({"shops": pa.table({"id": [1, 2]}), "sales": pa.table({"shop_id": [1, 1, 2]})})
+    >>> wh.relationships
+    [Relationship(parent='shops', child='sales', parent_key=['id'], child_key=['shop_id'])]
+    """
+    if is_configuration(source) or isinstance(source, Configuration):
+        source, config = None, source
+    file = (
+        config
+        if isinstance(config, Configuration)
+        else Configuration()
+        if config is None
+        else read_configuration(config)
+    )
+    if source is None and config is not None and (source := file.source) is None:
+        raise FormatError("The configuration names no source. Add one, or call connect(source, config=...).")
+    source = _absolute(source)
+    given = {
+        "include": [tables] if isinstance(tables, str) else tables,
+        "memory_limit": memory_limit,
+        "threads": threads,
+        "temp_directory": temp_directory and os.fspath(temp_directory),
+    }
+    places = list(source.values()) if isinstance(source, dict) else [source]
+    file = structs.replace(
+        file,
+        source=source if all(isinstance(place, str) for place in places) else None,
+        **{name: value for name, value in given.items() if value is not None},
+    )
+    stated = _statements(file, relationships, time_columns, keys, roles, known_at, infer)
+    formats = _by_column(file, "formats") | _mapping("formats", formats)
+    can_reopen = spark is None and all(isinstance(place, str) or frames.is_frame(place) for place in places)
+    return _open(source, file, stated, formats, spark, can_reopen)
+
+
+def _open(
+    source: Any,
+    file: Configuration,
+    stated: dict[str, Any],
+    formats: dict[str, str],
+    spark: Any,
+    can_reopen: bool,
+) -> Warehouse:
+    timed = [f"{table}.{name}" for table, name in stated["time_columns"].items() if name is not None]
+    hints = Hints(formats, stated["roles"], timed)
+    settings = {name: getattr(file, name) for name in ("memory_limit", "threads", "temp_directory")}
+    catalog = open_source(source, file.include, settings, spark, hints)
     try:
         if not catalog.sources:
-            raise SourceError(f"There are no tables in {source}.")
-        declared = declare(
-            catalog,
-            relationships=relationships,
-            time_columns=time_columns,
-            keys=keys,
-            roles=roles,
-            known_at=known_at,
+            skipped = "".join(f" {note.table}: {note.text}" for note in catalog.notes[:1])
+            raise SourceError(
+                f"There are no tables in {source if isinstance(source, str) else 'the source'}.{skipped}"
+            )
+        for name in list(catalog.sources):
+            reveal_times(catalog, name, hints)
+        for name, sql in file.queries.items():
+            define(catalog, name, parse_query(name, sql))
+            reveal_times(catalog, match(name, catalog.sources) or name, hints)
+        by_table: dict[str, dict[str, str]] = {}
+        for (table, name), spelling in (
+            (catalog.locate(path), spelling) for path, spelling in formats.items()
+        ):
+            by_table.setdefault(table, {})[name] = spelling
+        recipe = structs.replace(
+            file, tables={table: TableSection(formats=own) for table, own in by_table.items()}
         )
-        return Warehouse(catalog, declared)
+        stated = stated | {"relationships": resolve_links(catalog, stated["relationships"])}
+        again = partial(_open, source, structs.replace(file, labels=None), stated, formats, None, True)
+        wh = Warehouse(catalog, declare(catalog, **stated), recipe, again if can_reopen else None)
+        if file.labels:
+            wh = make_labels(wh, **structs.asdict(file.labels))
+            wh.configuration = recipe
+        return wh
     except BaseException:
         catalog.close()
         raise
+
+
+def _statements(
+    file: Configuration,
+    relationships: Any,
+    time_columns: Any,
+    keys: Any,
+    roles: Any,
+    known_at: Any,
+    infer: bool,
+) -> dict[str, Any]:
+    """The arguments for `declare`: those of the call, laid over those of the file."""
+    if relationships is not None and (
+        isinstance(relationships, str | Mapping) or not hasattr(relationships, "__iter__")
+    ):
+        raise SchemaError(f"relationships must be a list of links, not {relationships!r}.")
+    adds_links, adds_times = infer or relationships is None, infer or time_columns is None
+    links = [structs.asdict(link) for link in file.relationships or () if adds_links]
+    times = {
+        name: each.time or None for name, each in file.tables.items() if each.time is not None and adds_times
+    }
+    return {
+        "relationships": [*links, *(relationships or ())],
+        "time_columns": times | _mapping("time_columns", time_columns),
+        "keys": {name: each.key for name, each in file.tables.items() if each.key} | _mapping("keys", keys),
+        "roles": _by_column(file, "roles") | _mapping("roles", roles),
+        "known_at": _by_column(file, "known_at") | _mapping("known_at", known_at),
+        "infer_links": adds_links and file.relationships is None,
+        "infer_times": adds_times,
+    }
+
+
+def _by_column(file: Configuration, setting: str) -> dict[str, str]:
+    return {
+        f"{table}.{name}": value
+        for table, section in file.tables.items()
+        for name, value in getattr(section, setting).items()
+    }
+
+
+def _mapping(argument: str, given: Any) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise SchemaError(f"{argument} must be a dict, not {given!r}.")
+    return dict(given or {})
+
+
+def _absolute(source: Any) -> Any:
+    """The source with its paths as absolute text, so that it can be opened again from any folder."""
+    if isinstance(source, Mapping):
+        return {name: _absolute(place) for name, place in source.items()}
+    if not isinstance(source, str | os.PathLike) or not source or files.is_url(os.fspath(source)):
+        return source
+    path = Path(source).expanduser()
+    return str(path.absolute()) if path.exists() or set(str(path)) & set("*?[") else str(path)

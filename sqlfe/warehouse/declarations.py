@@ -22,31 +22,31 @@ class Declarations:
     known_at: Mapping[tuple[str, str], str] = field(default_factory=dict)
     open_links: frozenset[str] = frozenset()
     open_times: frozenset[str] = frozenset()
+    labels: frozenset[str] = frozenset()
 
 
 def declare(
     catalog: Catalog,
     *,
-    relationships: Links | None,
-    time_columns: Mapping[str, str] | None,
-    keys: Mapping[str, str | Sequence[str]] | None,
-    roles: Mapping[str, str] | None,
-    known_at: Mapping[str, str] | None,
+    relationships: Links,
+    time_columns: Mapping[str, str | None],
+    keys: Mapping[str, str | Sequence[str]],
+    roles: Mapping[str, str],
+    known_at: Mapping[str, str],
+    infer_links: bool,
+    infer_times: bool,
 ) -> Declarations:
-    late = {catalog.locate(path): time for path, time in _items("known_at", known_at)}
+    """A time column of None says that the table has none."""
+    late = {catalog.locate(path): time for path, time in known_at.items()}
+    times = {catalog.table_name(table): name for table, name in time_columns.items()}
     return Declarations(
-        links=resolve_links(catalog, () if relationships is None else relationships),
-        times={
-            catalog.table_name(table): catalog.column_name(table, name)
-            for table, name in _items("time_columns", time_columns)
-        },
-        keys={
-            catalog.table_name(table): resolve_key(catalog, table, key) for table, key in _items("keys", keys)
-        },
-        roles={catalog.locate(path): _role(path, role) for path, role in _items("roles", roles)},
+        links=resolve_links(catalog, relationships),
+        times={table: catalog.column_name(table, name) for table, name in times.items() if name is not None},
+        keys={catalog.table_name(table): resolve_key(catalog, table, key) for table, key in keys.items()},
+        roles={catalog.locate(path): _role(path, role) for path, role in roles.items()},
         known_at={(table, name): catalog.column_name(table, time) for (table, name), time in late.items()},
-        open_links=frozenset(catalog.sources if relationships is None else ()),
-        open_times=frozenset(catalog.sources if time_columns is None else ()),
+        open_links=frozenset(catalog.sources if infer_links else ()),
+        open_times=frozenset(catalog.sources.keys() - times.keys() if infer_times else ()),
     )
 
 
@@ -92,9 +92,3 @@ def _role(path: str, role: str) -> Role:
     except ValueError as error:
         known = [role.value for role in Role]
         raise SchemaError(f"{role!r}, given for {path!r}, is not a role. {suggest(role, known)}") from error
-
-
-def _items(argument: str, given: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
-    if given is not None and not isinstance(given, Mapping):
-        raise SchemaError(f"{argument} must be a dict, not {given!r}.")
-    return (given or {}).items()

@@ -67,3 +67,30 @@ def is_code_like(name: str) -> bool:
     if not parts or parts[0] in {"n", "num", "number", "count", "line"} or name.lower().endswith("s"):
         return False
     return parts[-1] in CODE_WORDS or (len(parts) > 1 and parts[-1] in {"no", "nr", "nbr"})
+
+
+def is_time_like(name: str) -> bool:
+    """Such as `ts`, `order_date` and `created`: worth a look at whether its values are times."""
+    parts = _plain(name)
+    return bool(parts) and (
+        names_a_moment(name)
+        or parts[-1] in {"time", "day", "t", "when", "on", "created", "updated", "occurred", "modified"}
+        or bool({"date", "timestamp", "ts", "epoch", "unix", "unixtime", "cutoff"} & set(parts))
+    )
+
+
+def names_a_moment(name: str) -> bool:
+    """Such as `created_at` and `date_id`, but not `lap_time` or `days_to_date`: hardly anything but a time."""
+    parts = [word for word in _plain(name) if word not in KEY_WORDS]
+    if not parts or {"to", "since", "is", "per", "num", "n"} & set(parts):
+        return False
+    last = parts[-1]
+    return (
+        last in {"ts", "dt", "epoch", "cutoff", "asof"}
+        or (
+            last.endswith(("date", "datetime", "timestamp"))
+            and not re.search("(up|candi|vali|man)date$", last)
+        )
+        or parts[-2:] in (["as", "of"], ["event", "time"])
+        or (last == "at" and len(parts) > 1)
+    )

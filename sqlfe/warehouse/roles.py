@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from sqlfe.errors import SchemaError
 from sqlfe.schema import Role, Storage
 from sqlfe.warehouse.names import is_code_like, is_key_like
 
@@ -28,15 +27,6 @@ def infer_role(
     return Role.NUMBER, "a number"
 
 
-def check_role(table: str, name: str, storage: Storage, role: Role) -> None:
-    """Refuse a declared role that the column's type cannot play."""
-    fits = {
-        Role.NUMBER: storage.is_number,
-        Role.TIME: storage.is_time,
-        Role.UNUSABLE: True,
-    }.get(role, storage is not Storage.OTHER)
-    if not fits:
-        raise SchemaError(
-            f"Column {name!r} of {table!r} holds {storage.value} values and cannot be a {role.value}. "
-            "Convert it in a view or with Warehouse.with_table."
-        )
+def can_play(storage: Storage, role: Role) -> bool:
+    fits = {Role.NUMBER: storage.is_number, Role.TIME: storage.is_time, Role.UNUSABLE: True}
+    return fits.get(role, storage is not Storage.OTHER)

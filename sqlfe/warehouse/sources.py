@@ -1,7 +1,9 @@
 """Opening whatever the user points at, on DuckDB."""
 
 import os
+import uuid
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +11,19 @@ import duckdb
 from sqlglot import exp
 
 from sqlfe import limits
-from sqlfe.compiler.syntax import table
+from sqlfe.compiler.syntax import Sql, table
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.engines.target import is_spark
 from sqlfe.errors import EngineError, SourceError, suggest
-from sqlfe.warehouse import databases, files, frames
+from sqlfe.warehouse import databases, delimited, files, frames
 from sqlfe.warehouse.catalog import Catalog, chosen
+from sqlfe.warehouse.hints import Hints
 from sqlfe.warehouse.parquet import parquet_reader
 
 
-def open_source(source: Any, wanted: Sequence[str] | None, settings: Mapping[str, Any], spark: Any) -> Catalog:
+def open_source(
+    source: Any, wanted: Sequence[str] | None, settings: Mapping[str, Any], spark: Any, hints: Hints
+) -> Catalog:
     if spark is not None or any(map(is_spark, source.values() if isinstance(source, Mapping) else [source])):
         from sqlfe.warehouse.spark import open_spark
 
@@ -36,9 +41,9 @@ def open_source(source: Any, wanted: Sequence[str] | None, settings: Mapping[str
         raise SourceError(
             f"Cannot use {settings['temp_directory']} as temp_directory: {error.strerror}."
         ) from error
-    catalog = Catalog(engine, close=engine.connection.close)
+    catalog = Catalog(engine, close=engine.close, keep=partial(_keep, engine))
     try:
-        _add_source(catalog, engine, source, wanted)
+        _add_source(catalog, engine, source, wanted, hints)
     except BaseException as error:
         catalog.close()
         if isinstance(error, OSError):
@@ -49,7 +54,9 @@ def open_source(source: Any, wanted: Sequence[str] | None, settings: Mapping[str
     return catalog
 
 
-def _add_source(catalog: Catalog, engine: DuckDBEngine, source: Any, wanted: Sequence[str] | None) -> None:
+def _add_source(
+    catalog: Catalog, engine: DuckDBEngine, source: Any, wanted: Sequence[str] | None, hints: Hints
+) -> None:
     if isinstance(source, str | os.PathLike) and databases.is_database(Path(source).expanduser()):
         databases.attach(engine, Path(source).expanduser())
         databases.add_database(catalog, engine, wanted)
@@ -65,7 +72,7 @@ def _add_source(catalog: Catalog, engine: DuckDBEngine, source: Any, wanted: Seq
         if name not in names:
             continue
         try:
-            _add_table(catalog, engine, name, place)
+            _add_table(catalog, engine, name, place, hints)
         except EngineError as error:
             raise SourceError(f"Cannot read table {name!r}. {error}") from error
 
@@ -93,14 +100,38 @@ def _listed(source: Any) -> Sequence[tuple[str, Any]]:
     return [(files.table_name(location), location)]
 
 
-def _add_table(catalog: Catalog, engine: DuckDBEngine, name: str, place: Any) -> None:
+def _add_table(catalog: Catalog, engine: DuckDBEngine, name: str, place: Any, hints: Hints) -> None:
     if frames.is_frame(place):
         engine.connection.register(name, frames.to_arrow(name, place))
     elif isinstance(place, str | os.PathLike):
-        catalog.readers[name] = parquet_reader(files.find(os.fspath(place)))
-        engine.run(exp.Create(this=table(name), kind="VIEW", expression=catalog.readers[name]))
+        found = files.find(os.fspath(place))
+        if files.is_url(found.patterns[0]):
+            _load_extension(engine, found.patterns[0])
+        if found.is_parquet:
+            catalog.readers[name] = parquet_reader(found)
+            engine.run(exp.Create(this=table(name), kind="VIEW", expression=catalog.readers[name]))
+        else:
+            delimited.load(catalog, engine, name, found, hints)
     else:
         raise SourceError(
             f"Table {name!r} is a {type(place).__name__}. Give a path, or an Arrow, pandas or Polars table."
         )
     catalog.add(name, table(name))
+
+
+def _keep(engine: DuckDBEngine, query: Sql) -> exp.Table:
+    kept = table("memory", "main", f"sqlfe_{uuid.uuid4().hex}")
+    engine.run(exp.Create(this=kept, kind="TABLE", expression=query))
+    return kept
+
+
+def _load_extension(engine: DuckDBEngine, url: str) -> None:
+    """Nothing is downloaded unasked: the extension is loaded only if the user has installed it."""
+    extension = "azure" if url.lower().startswith(("az", "abfs")) else "httpfs"
+    try:
+        engine.run(f"SET autoinstall_known_extensions = false; LOAD {extension}")
+    except EngineError as error:
+        raise SourceError(
+            f"Reading a URL needs DuckDB's {extension} extension. Install it once with "
+            f"python -c \"import duckdb; duckdb.install_extension('{extension}')\", or download the files."
+        ) from error

@@ -108,6 +108,17 @@ class Statistics:
                 self.answers["repeated", table, (name,)] = None
         return [name for name in names if self.is_unique(table, (name,))]
 
+    def flat_among(self, table: str, names: Sequence[str]) -> dict[str, str]:
+        """The columns that cannot tell one row from another, each with the reason."""
+        texts = [fill("CAST($x AS TEXT)", x=column(name)) for name in names]
+        same = self.aggregate(self.catalog.sources[table], [fill("MIN($x) = MAX($x)", x=x) for x in texts])
+        filled = self.filled(table, names)
+        return {
+            name: "it has the same value in every row" if filled[name] else "it has no values"
+            for name, is_same in zip(names, same, strict=True)
+            if not filled[name] or (is_same and filled[name] == self.rows(table))
+        }
+
     @_remembered
     def profile(self, table: str) -> Mapping[str, ColumnProfile]:
         names = list(self.catalog.columns[table])

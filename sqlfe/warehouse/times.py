@@ -1,9 +1,18 @@
-"""Choosing the column that says when each row of a table became known."""
+"""Choosing the column that says when each row of a table became known.
 
-from collections.abc import Sequence
+A time that is too late hides rows, and one that is too early leaks the future. So doubt is settled
+towards the later time, or by asking.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
-from sqlfe.schema import Relationship
+from sqlfe.compiler.syntax import Sql, column, fill, select
+from sqlfe.schema import Relationship, Storage
+from sqlfe.warehouse.names import is_code_like, is_key_like, names_a_moment, words
+from sqlfe.warehouse.spellings import COUNTS
 from sqlfe.warehouse.statistics import Statistics
 
 
@@ -13,10 +22,196 @@ class TimeChoice(NamedTuple):
     column: str | None
     reason: str
     doubt: str | None = None
+    caution: str | None = None
 
 
-def choose_time(statistics: Statistics, table: str, links: Sequence[Relationship]) -> TimeChoice:
-    dated = [name for name, storage in statistics.catalog.columns[table].items() if storage.is_time]
+class Stage(IntEnum):
+    """What a time column's name says of it. The lowest stage present is the table's clock."""
+
+    OWN = 0
+    UNKNOWN = 1
+    LOADED = 2
+    LATER = 3
+    UPDATED = 4
+    PLANNED = 5
+    ENDED = 6
+    INHERITED = 7
+    BIRTH = 8
+
+
+LABELS = TimeChoice(
+    None,
+    "it holds labels, which are known only some time after their cutoff",
+    "It seems to hold labels, which describe the time after their cutoff. Leave it out with exclude=[...].",
+)
+_STAGES = {
+    Stage.BIRTH: r"birth|^dob$|^born$",
+    Stage.LOADED: r"^(load|ingest|etl|sync|import|extract|known|fivetran|airbyte)",
+    Stage.UPDATED: r"^(updat|modif|chang|edit|last|latest)",
+    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|to$|left$|stop)",
+    Stage.PLANNED: r"^(due|expir|schedul|plan|expect|estimat|promis|commit|requir|next|deadline|renew|limit)",
+    Stage.LATER: r"^(ship|deliver|receipt|receiv|paid|return|refund|resol|complet|finish|approv|settl|drop|arriv)",
+    Stage.INHERITED: r"^(first|since|previou|prev$|prior|original)",
+}
+_OWN = re.compile(
+    r"(creat|insert|occur|plac|open|record|event|start|begin|effective|valid|from|snapshot|a[st]$|o[fn]$|asof|utc$"
+    r"|date|time|stamp|ts$|dt$|day$|.$)"
+)
+
+
+def choose_time(
+    statistics: Statistics, table: str, links: Sequence[Relationship], settled: Collection[str]
+) -> TimeChoice:
+    """`settled` are the columns that the user has declared to be something other than times."""
+    catalog = statistics.catalog
+    dated = [name for name, kind in catalog.columns[table].items() if kind.is_time and name not in settled]
+    if any("cutoff" in "".join(words(name)) for name in dated[:1] if len(dated) == 1) or (
+        dated and words(table)[-1:] in (("label",), ("target",), ("example",))
+    ):
+        return LABELS
+    own_links = [link for link in links if link.child == table]
+    stages = {name: _stage(name, table, [link.parent for link in own_links]) for name in dated}
     if len(dated) > 1:
-        return TimeChoice(None, "several time columns", f"It has several time columns: {', '.join(dated)}.")
-    return TimeChoice(dated[0], "its only time column") if dated else TimeChoice(None, "no time column")
+        filled = statistics.filled(table, dated)
+        stages = {name: stage for name, stage in stages.items() if filled[name]} or stages
+        for name, stage in stages.items():
+            if stage is Stage.UNKNOWN and any(_follows(statistics, table, name, link) for link in own_links):
+                stages[name] = Stage.INHERITED
+    best = min(stages.values(), default=None)
+    doubt = None if best is Stage.OWN else _hidden_time(statistics, table, links, settled, undated=not dated)
+    if best is None:
+        return TimeChoice(None, "it has no time column", doubt)
+    rivals = [name for name, stage in stages.items() if stage is best]
+    is_lookup = any(link.parent == table for link in links) and not own_links
+    if is_lookup and best is Stage.BIRTH:
+        return TimeChoice(None, f"{rivals[0]} is a date of birth, not of the row", doubt)
+    if (
+        is_lookup
+        and best is Stage.ENDED
+        and statistics.filled(table, rivals)[rivals[0]] < statistics.rows(table)
+    ):
+        return TimeChoice(None, f"{rivals[0]} ends a row's life, and reads as NULL until then", doubt)
+    choice = (
+        _among(statistics, table, rivals, best)
+        if len(stages) > 1
+        else TimeChoice(rivals[0], "its only time column")
+    )
+    for name in (name for name, stage in stages.items() if stage is Stage.LOADED and best < stage):
+        if choice.column and _is_incremental(statistics, table, name, choice.column):
+            choice = TimeChoice(name, f"rows are loaded as they come, and after their {choice.column}")
+    updates = [name for name, stage in stages.items() if stage is Stage.UPDATED and name != choice.column]
+    caution = (
+        f"{updates[0]} suggests that rows change after {choice.column}. Values are read as they are today: "
+        "declare those that change with known_at, or exclude them."
+        if updates
+        else None
+    )
+    return choice._replace(doubt=choice.doubt or doubt, caution=caution)
+
+
+def _stage(name: str, table: str, parents: Sequence[str]) -> Stage:
+    own = "".join(words(table))
+    # What repeats the table's name says nothing: shipped_at is the very time of a shipment.
+    parts = [word for word in words(name) if len(word) < 4 or word[:4] not in own or word == "birth"]
+    for stage, pattern in _STAGES.items():
+        if any(re.search(pattern, word) for word in parts):
+            return stage
+    if any(words(parent)[-1:] == (word,) for parent in parents for word in parts):
+        return Stage.INHERITED
+    return Stage.OWN if all(_OWN.match(word) for word in parts) else Stage.UNKNOWN
+
+
+def _moment(name: str) -> Sql:
+    return fill("CAST($x AS TIMESTAMP)", x=column(name))
+
+
+def _among(statistics: Statistics, table: str, rivals: Sequence[str], stage: Stage) -> TimeChoice:
+    if len(rivals) == 1:
+        how = (
+            "named as the row's own time"
+            if stage is Stage.OWN
+            else "the nearest to when the row came to exist"
+        )
+        return TimeChoice(rivals[0], how)
+    filled = statistics.filled(table, rivals)
+    # Every later stage comes after the row exists, so there the first is safe, and hides the least.
+    wants_first = Stage.LATER <= stage <= Stage.ENDED
+    extreme = fill("LEAST($x)" if wants_first else "GREATEST($x)", x=[_moment(name) for name in rivals])
+    wins = [
+        fill("COUNT(CASE WHEN $x = $extreme THEN 1 END)", x=_moment(name), extreme=extreme) for name in rivals
+    ]
+    won = dict(zip(rivals, statistics.aggregate(statistics.catalog.sources[table], wins), strict=True))
+    name = max(rivals, key=lambda rival: (filled[rival], won[rival]))
+    listed = ", ".join(rivals)
+    if wants_first or won[name] == filled[name]:
+        return TimeChoice(name, f"the {'first' if wants_first else 'latest, and so the safest,'} of {listed}")
+    if created := [rival for rival in rivals if re.search("creat|insert", rival.lower())]:
+        return TimeChoice(created[0], f"named as the row's creation, among {listed}")
+    return TimeChoice(name, f"a guess among {listed}", f"It could be any of {listed}.")
+
+
+def _follows(statistics: Statistics, table: str, name: str, link: Relationship) -> bool:
+    """Whether the column is a copy of something about the parent, such as its sign-up date."""
+    counts = {"rows": fill("COUNT($x)", x=column(name)), "varies": fill("MIN($x) < MAX($x)", x=column(name))}
+    groups = select(counts, statistics.catalog.sources[table], group=[column(key) for key in link.child_key])
+    asked = [fill("MAX($x)", x=column("rows")), fill("COUNT(CASE WHEN $x THEN 1 END)", x=column("varies"))]
+    largest, varying = statistics.aggregate(groups, asked)
+    return (largest or 0) > 1 and not varying
+
+
+def _is_incremental(statistics: Statistics, table: str, loaded: str, event: str) -> bool:
+    """Whether loading began about when the events did. The time of a later bulk load would hide them all."""
+    asked = [
+        fill(ask, x=_moment(name))
+        for ask, name in (("MIN($x)", event), ("MAX($x)", event), ("MIN($x)", loaded))
+    ]
+    first, last, first_load = statistics.aggregate(statistics.catalog.sources[table], asked)
+    filled = statistics.filled(table, [loaded, event])
+    return filled[loaded] >= filled[event] > 0 and first <= first_load <= first + (last - first) / 4
+
+
+def _hidden_time(
+    statistics: Statistics, table: str, links: Sequence[Relationship], settled: Collection[str], undated: bool
+) -> str | None:
+    """Why the table may be dated by a column that is not held as a time, if it may."""
+    catalog = statistics.catalog
+    columns = {name: kind for name, kind in catalog.columns[table].items() if name not in settled}
+    for name in columns:
+        if (table, name) in catalog.unread:
+            return f"Column {name!r} looks like a time, but {catalog.unread[table, name]}"
+    if not undated:
+        return None
+    to_dated = [
+        link
+        for link in links
+        if link.child == table and any(k.is_time for k in catalog.columns[link.parent].values())
+    ]
+    plain = {
+        n: kind
+        for n, kind in columns.items()
+        if kind is not Storage.BOOLEAN and not any(n in link.child_key for link in to_dated)
+    }
+    suspects = [name for name in plain if names_a_moment(name)]
+    if {"year", "month"} <= {name.lower() for name in plain}:
+        suspects += [name for name in plain if name.lower() == "month"]
+    numbers = [
+        n
+        for n, kind in plain.items()
+        if kind is Storage.INTEGER and not is_key_like(n) and not is_code_like(n)
+    ]
+    ends = iter(
+        statistics.aggregate(
+            catalog.sources[table],
+            [fill(ask, x=column(n)) for n in numbers for ask in ("MIN($x)", "MAX($x)")],
+        )
+    )
+    for name, low, high in zip(numbers, ends, ends, strict=True):
+        # From 2001 to 2039 in some unit: a narrow band that real quantities seldom stay within.
+        if low is not None and any(c.low / 0.3 <= low <= high <= c.high / 1.9 for c in COUNTS[1:]):
+            suspects.append(name)
+    if found := [name for name, count in statistics.filled(table, suspects).items() if count]:
+        return (
+            f"Column {found[0]!r} looks like a time but is not held as one. Convert it with formats={{...}} or "
+            "Warehouse.with_table, or declare its role if it is no time."
+        )
+    return None

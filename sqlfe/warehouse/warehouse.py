@@ -1,34 +1,51 @@
 """A source's tables together with what is known about them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Self
 
+from msgspec import structs
 from sqlglot import exp
 
 from sqlfe.compiler.syntax import Sql
-from sqlfe.errors import SchemaError
-from sqlfe.schema import Field, Relationship, Schema, Storage, Table
-from sqlfe.warehouse.catalog import Catalog
-from sqlfe.warehouse.checks import check_key_types, check_unique
-from sqlfe.warehouse.declarations import Declarations, resolve_key
-from sqlfe.warehouse.names import is_key_like
+from sqlfe.config import Configuration, LabelsSection
+from sqlfe.errors import SchemaError, SourceError
+from sqlfe.output import PathLike, write_text
+from sqlfe.schema import Relationship, Schema, Storage
+from sqlfe.warehouse import checks
+from sqlfe.warehouse.catalog import Catalog, match
+from sqlfe.warehouse.declarations import Declarations, Links, resolve_key, resolve_links
+from sqlfe.warehouse.describing import describe
+from sqlfe.warehouse.disguised import reveal_times
+from sqlfe.warehouse.hints import Hints
+from sqlfe.warehouse.inference import Inference
 from sqlfe.warehouse.notes import Note
-from sqlfe.warehouse.roles import check_role, infer_role
+from sqlfe.warehouse.queries import define, parse_query
 from sqlfe.warehouse.statistics import ColumnProfile, Statistics
-from sqlfe.warehouse.times import TimeChoice, choose_time
+from sqlfe.warehouse.times import LABELS
 
 
 class Warehouse:
-    """Tables to read from. What was not declared is inferred on first use, and remembered."""
+    """Tables to read from. What was not declared is inferred on first use, and remembered.
 
-    def __init__(self, catalog: Catalog, declared: Declarations) -> None:
+    `configuration` is how it was opened. `reopen` opens it again, unless it rests on a live connection.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        declared: Declarations,
+        configuration: Configuration,
+        reopen: Callable[[], "Warehouse"] | None,
+    ) -> None:
         self.engine = catalog.engine
-        self._catalog = catalog
-        self._declared = declared
+        self.configuration = configuration
+        self._catalog, self._declared, self._reopen = catalog, declared, reopen
         self._statistics = Statistics(catalog)
-        for (table, name), role in declared.roles.items():
-            check_role(table, name, catalog.columns[table][name], role)
+        self._inference = Inference(self._statistics, declared)
+        checks.check_declarations(self._statistics, declared)
         for link in declared.links:
             self.check_link(link)
 
@@ -38,72 +55,47 @@ class Warehouse:
 
     @property
     def readers(self) -> dict[str, Sql]:
-        return self._catalog.readers
+        """For each table from files or from a query, a SELECT that gives it on a fresh DuckDB connection.
+
+        In this order they form a chain of CTEs: one may name those before it, and the table it stands in for.
+        """
+        return dict(self._catalog.readers)
 
     @property
     def queries(self) -> dict[str, Sql]:
-        return self._catalog.queries
+        """Like `readers`, for a database that already holds the source's tables under their plain names."""
+        return dict(self._catalog.queries)
 
     @property
     def relationships(self) -> list[Relationship]:
-        return list(self._declared.links)
+        return self._inference.links
 
     @property
     def time_columns(self) -> dict[str, str]:
-        return {table: choice.column for table, choice in self._times.items() if choice.column}
+        return {table: choice.column for table, choice in self._inference.times.items() if choice.column}
 
-    @cached_property
-    def _times(self) -> dict[str, TimeChoice]:
-        inferred = {
-            t: choose_time(self._statistics, t, self.relationships)
-            for t in self.tables
-            if t in self._declared.open_times
-        }
-        return inferred | {
-            table: TimeChoice(name, "declared") for table, name in self._declared.times.items()
-        }
-
-    @cached_property
+    @property
     def schema(self) -> Schema:
-        return Schema(tuple(map(self._table, self.tables)), tuple(self.relationships))
-
-    def _table(self, table: str) -> Table:
-        columns, links = self._catalog.columns[table], self.relationships
-        parents = [tuple(link.parent_key) for link in links if link.parent == table]
-        keyed = {n for key in parents for n in key} | {
-            n for link in links if link.child == table for n in link.child_key
-        }
-        unique = self._statistics.unique_among(
-            table,
-            [n for n in columns if n not in keyed and is_key_like(n) and columns[n] is not Storage.OTHER],
-        )
-        key = self._catalog.keys.get(table) or next((k for k in parents if self.is_unique(table, k)), ())
-        fields = (
-            Field(
-                n,
-                s,
-                self._declared.roles.get((table, n))
-                or infer_role(n, s, keyed={*keyed, *key}, unique=unique)[0],
-                self._declared.known_at.get((table, n)),
-            )
-            for n, s in columns.items()
-        )
-        return Table(table, tuple(fields), key, self.time_columns.get(table))
+        return self._inference.schema
 
     @cached_property
     def notes(self) -> list[Note]:
-        return list(self._catalog.notes)
+        """The evidence for the schema, what is skipped, and the rows that lack a parent or a time."""
+        return list(self._inference.notes())
 
     def table_name(self, name: str) -> str:
+        """The table that `name` means: itself, or the one that differs from it by case alone."""
         return self._catalog.table_name(name)
 
     def column_name(self, table: str, name: str) -> str:
         return self._catalog.column_name(table, name)
 
     def locate(self, path: str) -> tuple[str, str]:
+        """The table and column that "table.column" means."""
         return self._catalog.locate(path)
 
     def source(self, table: str) -> exp.Table:
+        """How to refer to the table on the engine. It may wrap a subquery, so give it an alias."""
         return self._catalog.sources[self.table_name(table)]
 
     def columns(self, table: str) -> Mapping[str, Storage]:
@@ -113,9 +105,11 @@ class Warehouse:
         return self._statistics.rows(self.table_name(table))
 
     def is_unique(self, table: str, columns: Sequence[str]) -> bool:
+        """Whether no two rows agree on `columns`. Rows with a NULL among them are ignored."""
         return self._statistics.is_unique(self.table_name(table), resolve_key(self._catalog, table, columns))
 
     def is_blank(self, table: str, column: str) -> bool:
+        """Whether the column has no values, in which case its type means nothing."""
         name = self.column_name(table, column)
         return not self._statistics.filled(self.table_name(table), [name])[name]
 
@@ -123,26 +117,102 @@ class Warehouse:
         return self._statistics.profile(self.table_name(table))
 
     def check_parent(self, table: str, columns: Sequence[str], *, history: bool | None = None) -> None:
+        """Refuse a repeated key, unless the table is a `history`: by default, if it has a time column."""
         table, key = self.table_name(table), resolve_key(self._catalog, table, columns)
-        if history or self.is_unique(table, key) or (history is None and table in self.time_columns):
+        if history or self.is_unique(table, key):
             return
-        check_unique(
-            self._statistics,
-            table,
-            key,
-            "Remove the duplicates, or give the table a time column if it is a history.",
-        )
+        time = None if history is False else self.time_columns.get(table)
+        if time is None:
+            remedy = "Remove the duplicates, or give the table a time column if it is a history."
+            checks.check_unique(self._statistics, table, key, remedy)
+        elif table not in self._declared.times:
+            checks.check_unique(
+                self._statistics, table, tuple(dict.fromkeys((*key, time))), "Remove the duplicates."
+            )
 
     def check_link(self, link: Relationship, *, history: bool | None = None) -> None:
-        check_key_types(self._statistics, link)
+        checks.check_key_types(self._statistics, link)
         self.check_parent(link.parent, link.parent_key, history=history)
 
     def require_time_rules(self, tables: Iterable[str]) -> None:
-        for table in tables:
-            if (choice := self._times.get(table)) and choice.doubt:
-                raise SchemaError(f"Cannot tell when the rows of {table!r} became known. {choice.doubt}")
+        """Refuse to go on if one of `tables` could show rows from after a cutoff."""
+        for table in sorted(map(self.table_name, tables)):
+            if doubt := self._inference.times[table].doubt:
+                raise SchemaError(
+                    f"Cannot tell when the rows of {table!r} became known. {doubt} To name its time column, use "
+                    f"time_columns={{{table!r}: ...}} with infer=True, or `time` in the configuration file."
+                )
+
+    def with_table(self, name: str, sql: str, *, relationships: Links | None = None) -> "Warehouse":
+        """A warehouse on the same connection with a table defined by a SELECT over the others.
+
+        If `name` exists, it is replaced, and means the old table inside `sql`. The links of a new table
+        are inferred unless `relationships` lists them; its time column is always inferred.
+
+        >>> import pyarrow as pa, sqlfe
+        >>> wh = sqlfe.connect({"loans": pa.table({"id": [1, 2], "days_late": [0, 45]})})
+        >>> list(wh.with_table("loans", "SELECT *, days_late > 30 AS bad FROM loans").columns("loans"))
+        ['id', 'days_late', 'bad']
+        """
+        catalog, query = self._catalog.copy(), parse_query(name, sql)
+        name = match(name, catalog.sources) or name
+        define(catalog, name, query)
+        reveal_times(
+            catalog, name, Hints({}, {f"{t}.{c}": role for (t, c), role in self._declared.roles.items()})
+        )
+        links = resolve_links(catalog, () if relationships is None else relationships)
+        new = {name} - set(self.tables)
+        declared = replace(
+            self._declared,
+            links=[*self._declared.links, *links],
+            open_links=self._declared.open_links | (new if relationships is None else set()),
+            open_times=self._declared.open_times | new,
+        )
+        queries = self.configuration.queries
+        if name in queries:
+            sql = catalog.queries[name].sql("duckdb")
+        queries = {other: text for other, text in queries.items() if other != name} | {name: sql}
+        again = self._reopen and partial(
+            _reopen,
+            self._reopen,
+            "with_table",
+            name,
+            query.sql("duckdb"),
+            relationships=None if relationships is None else links,
+        )
+        return Warehouse(catalog, declared, structs.replace(self.configuration, queries=queries), again)
+
+    def with_labels(self, recipe: LabelsSection, query: Sql, link: Relationship, note: str) -> "Warehouse":
+        """A warehouse with the table that `make_labels` has worked out."""
+        catalog = self._catalog.copy()
+        define(catalog, recipe.name, query)
+        catalog.notes.append(Note("source", recipe.name, (recipe.target,), note))
+        catalog.keys[recipe.name] = (*link.child_key, "cutoff")
+        declared = replace(
+            self._declared, links=[*self._declared.links, link], labels=self._declared.labels | {recipe.name}
+        )
+        again = self._reopen and partial(_reopen, self._reopen, "with_labels", recipe, query, link, note)
+        return Warehouse(catalog, declared, structs.replace(self.configuration, labels=recipe), again)
+
+    def to_toml(self, folder: PathLike | None = None) -> str:
+        """The schema and its evidence as a configuration file. Paths near `folder` are made relative to it."""
+        undecided = {
+            table for table, choice in self._inference.times.items() if choice.doubt or choice is LABELS
+        }
+        return describe(
+            self.configuration,
+            self.schema,
+            self.notes,
+            undecided,
+            None if folder is None else Path(folder).absolute(),
+        )
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the configuration file, to be corrected and passed to `connect`."""
+        write_text(path, self.to_toml(Path(path).parent), overwrite=overwrite)
 
     def close(self) -> None:
+        """Release the source, also for warehouses made from this one. Your own connection stays open."""
         self._catalog.close()
 
     def __enter__(self) -> Self:
@@ -150,3 +220,24 @@ class Warehouse:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def __deepcopy__(self, _: dict) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple:
+        if self._reopen is None:
+            raise SourceError(
+                "A warehouse on a live connection cannot be pickled. Connect to a path or to tables instead."
+            )
+        return self._reopen, ()
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{name} ({len(columns)} columns)" for name, columns in list(self._catalog.columns.items())[:10]
+        ]
+        more = f" and {len(self.tables) - len(shown)} more" if len(self.tables) > len(shown) else ""
+        return f"<Warehouse on {self.engine.dialect}: {', '.join(shown)}{more}>"
+
+
+def _reopen(base: Callable[[], Warehouse], method: str, *arguments: Any, **options: Any) -> Warehouse:
+    return getattr(base(), method)(*arguments, **options)

@@ -1,0 +1,166 @@
+"""Putting together a schema from what was declared and what the data shows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from sqlfe.schema import Field, Relationship, Role, Schema, Storage, Table
+from sqlfe.warehouse.declarations import Declarations
+from sqlfe.warehouse.keys import Naming, can_be_key, find_key
+from sqlfe.warehouse.links import LinkFinder
+from sqlfe.warehouse.names import is_key_like
+from sqlfe.warehouse.notes import Note
+from sqlfe.warehouse.roles import infer_role
+from sqlfe.warehouse.statistics import Statistics
+from sqlfe.warehouse.times import LABELS, TimeChoice, choose_time
+
+
+class Inference:
+    """Each finding is made on first use, and comes with its evidence."""
+
+    def __init__(self, statistics: Statistics, declared: Declarations) -> None:
+        self._statistics, self._declared = statistics, declared
+        self._catalog = statistics.catalog
+
+    @cached_property
+    def _namings(self) -> dict[str, Naming]:
+        return {table: Naming(table, columns) for table, columns in self._catalog.columns.items()}
+
+    @cached_property
+    def _linking(self) -> tuple[dict[Relationship, str], list[Note]]:
+        undecided = self._declared.open_links
+        known = {
+            link: "a foreign key of the database" for link in self._catalog.links if link.child in undecided
+        }
+        known |= dict.fromkeys(self._declared.links, "declared")
+        if not undecided:
+            return known, []
+        not_keys = {
+            place for place, role in self._declared.roles.items() if role in (Role.NUMBER, Role.UNUSABLE)
+        }
+        namings = {
+            table: Naming(
+                table, {n: Storage.OTHER if (table, n) in not_keys else kind for n, kind in columns.items()}
+            )
+            for table, columns in self._catalog.columns.items()
+        }
+        finder = LinkFinder(self._statistics, namings, undecided, list(known))
+        links = known | finder.evidence
+        linked = {(link.child, name) for link in links for name in link.child_key}
+        return links, [note for note in finder.cautions if (note.table, note.columns[0]) not in linked]
+
+    @property
+    def links(self) -> list[Relationship]:
+        return list(self._linking[0])
+
+    @cached_property
+    def times(self) -> dict[str, TimeChoice]:
+        return {table: self._time(table) for table in self._catalog.sources}
+
+    def _time(self, table: str) -> TimeChoice:
+        declared = self._declared
+        if table in declared.labels:
+            return LABELS
+        if table not in declared.open_times:
+            return TimeChoice(declared.times.get(table), "declared")
+        settled = {
+            name for (owner, name), role in declared.roles.items() if owner == table and role is not Role.TIME
+        }
+        return choose_time(self._statistics, table, self.links, settled)
+
+    @cached_property
+    def keys(self) -> dict[str, tuple[tuple[str, ...], str]]:
+        given = {table: (key, "the primary key in the database") for table, key in self._catalog.keys.items()}
+        given |= {table: (key, "declared") for table, key in self._declared.keys.items()}
+        return {
+            table: given.get(table)
+            or find_key(
+                self._statistics,
+                naming,
+                self.links,
+                self.times[table].column,
+                thorough=table in self._declared.open_links,
+            )
+            for table, naming in self._namings.items()
+        }
+
+    @cached_property
+    def roles(self) -> dict[str, dict[str, tuple[Role, str]]]:
+        keyed = {table: set(key) for table, (key, _) in self.keys.items()}
+        for link in self.links:
+            keyed[link.parent].update(link.parent_key)
+            keyed[link.child].update(link.child_key)
+        return {table: self._roles(table, keyed[table]) for table in self._catalog.sources}
+
+    def _roles(self, table: str, keyed: set[str]) -> dict[str, tuple[Role, str]]:
+        columns = self._catalog.columns[table]
+        named = [
+            name
+            for name, kind in columns.items()
+            if name not in keyed and can_be_key(kind) and is_key_like(name)
+        ]
+        unique = self._statistics.unique_among(table, named)
+        roles = {name: infer_role(name, kind, keyed=keyed, unique=unique) for name, kind in columns.items()}
+        for name in columns:
+            if (table, name) in self._declared.roles:
+                roles[name] = self._declared.roles[table, name], "declared"
+            elif (table, name) in self._catalog.unread and name not in keyed:
+                roles[name] = (
+                    Role.UNUSABLE,
+                    f"it looks like a time, but {self._catalog.unread[table, name].rstrip('.')}",
+                )
+        return roles
+
+    @cached_property
+    def schema(self) -> Schema:
+        tables = []
+        for table, columns in self._catalog.columns.items():
+            fields = tuple(
+                Field(name, kind, self.roles[table][name][0], self._declared.known_at.get((table, name)))
+                for name, kind in columns.items()
+            )
+            tables.append(Table(table, fields, self.keys[table][0], self.times[table].column))
+        return Schema(tuple(tables), tuple(self.links))
+
+    def notes(self) -> Iterator[Note]:
+        yield from self._catalog.notes
+        yield from self._linking[1]
+        for link, evidence in self._linking[0].items():
+            yield Note("link", link.child, tuple(link.child_key), _sentence(evidence), link.parent)
+            rows, nulls, orphans = self._statistics.strays(link)
+            if nulls or orphans:
+                text = f"Of {rows:,} rows, {nulls:,} have a NULL key and {orphans:,} have a key that {link.parent} lacks."
+                yield Note("strays", link.child, tuple(link.child_key), text, link.parent)
+        for table in self._catalog.sources:
+            if (found := self.keys[table])[0]:
+                yield Note("key", table, found[0], _sentence(found[1]))
+            yield from self._time_notes(table)
+            yield from self._column_notes(table)
+
+    def _time_notes(self, table: str) -> Iterator[Note]:
+        choice = self.times[table]
+        columns = (choice.column,) if choice.column else ()
+        yield Note("time", table, columns, _sentence(choice.reason))
+        doubt = None if choice is LABELS else choice.doubt
+        yield from (Note("caution", table, columns, text) for text in (doubt, choice.caution) if text)
+        for name, filled in self._statistics.filled(table, columns).items():
+            if missing := self._statistics.rows(table) - filled:
+                yield Note(
+                    "undated",
+                    table,
+                    (name,),
+                    f"{missing:,} rows have no time, and are left out under a cutoff.",
+                )
+
+    def _column_notes(self, table: str) -> Iterator[Note]:
+        profile = self._statistics.profile(table)
+        usable = [name for name, (role, _) in self.roles[table].items() if role is not Role.UNUSABLE]
+        flat = self._statistics.flat_among(table, [name for name in usable if profile[name].distinct <= 1])
+        for name, (role, reason) in self.roles[table].items():
+            yield Note("role", table, (name,), _sentence(reason))
+            if role is Role.UNUSABLE or name in flat:
+                yield Note("skipped", table, (name,), _sentence(flat.get(name, reason)))
+
+
+def _sentence(phrase: str) -> str:
+    starts_with_name = "_" in phrase.partition(" ")[0]
+    return f"{phrase if starts_with_name else phrase[0].upper() + phrase[1:]}."
