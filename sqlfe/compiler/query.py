@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sqlglot import exp
 
 from sqlfe.compiler import needs, syntax
+from sqlfe.compiler.dialects import postgres
 from sqlfe.compiler.expressions import Known, expression, is_joined, learned_value, shared_layers
 from sqlfe.compiler.grouping import Rows, grouped, pack
 from sqlfe.compiler.reading import REQUESTS, Reader, Tables
@@ -14,7 +15,7 @@ from sqlfe.errors import FormulaError
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recency, RootValue, Route
-from sqlfe.formula.operator import Over
+from sqlfe.formula.operator import Kind, Over
 from sqlfe.formula.wording import written
 from sqlfe.schema import Storage
 
@@ -71,11 +72,12 @@ class Compiler:
         self._helpers: list[str] = []
         self._root_values: set[str] = set()
 
-    def another(self) -> "Compiler":
-        """A compiler over the same tables, for another query."""
+    def another(self, instead: Mapping[str, exp.Table] | None = None) -> "Compiler":
+        """A compiler for another query, over the same tables but those that have one `instead`."""
         tables = self.tables
+        source = (lambda name: instead.get(name) or tables.source(name)) if instead else tables.source
         return Compiler(
-            self.context, tables.source, self.dialect, self._reserved, own=tables.own, blank=tables.blank
+            self.context, source, self.dialect, self._reserved, own=tables.own, blank=tables.blank
         )
 
     def features(
@@ -86,13 +88,12 @@ class Compiler:
         reader = Reader(self.tables, name)
         source = syntax.aliased(self.tables.source(name) if root is None else root, reader.alias)
         own = [syntax.star(reader.alias)] if keep is None else [syntax.column(c, reader.alias) for c in keep]
-        # PostgreSQL cannot leave the helper columns out of a star, so the row travels as one value.
         packed = keep is None and self.dialect == "postgres"
-        own = [fill('CAST($row AS RECORD) AS "__own"', "postgres", row=own[0])] if packed else own
+        own = [postgres.packed(own[0])] if packed else own
         scope = _Scope(reader.alias, reader, source)
         values = self._compute(scope, list(features.values()), own)
         kept = [syntax.star(values.step, self._helpers)] if keep is None else [_of(values, c) for c in keep]
-        kept = [fill("($row).*", "postgres", row=_of(values, "__own"))] if packed else kept
+        kept = [postgres.unpacked(values.step)] if packed else kept
         return self._finish(values, features, kept)
 
     def derived(
@@ -128,8 +129,12 @@ class Compiler:
         }
         for node in (*(node for asked in requests.values() for node in asked), *inputs):
             if node not in names and not isinstance(node, Aggregate):
-                names[node] = self._name(node, at_root=not scope.keys)
-                columns[names[node]] = self._read(scope, node)
+                value = self._read(scope, node)
+                if _is_carried_key(node, value, own):
+                    names[node] = value.name
+                else:
+                    names[node] = self._name(node, at_root=not scope.keys)
+                    columns[names[node]] = value
         self._root_values |= {name for node, name in names.items() if isinstance(node, RootValue)}
         joins = [*scope.joins, *scope.reader.joins]
         rows = syntax.select(columns, scope.source, joins=joins, where=scope.where, first=own)
@@ -265,6 +270,15 @@ class Compiler:
         if at_root:
             self._helpers.append(name)
         return name
+
+
+def _is_carried_key(node: Node, value: Sql, own: Sequence[Sql]) -> bool:
+    """A filter on the result reaches the related tables only if they are joined on that very column."""
+    is_key = isinstance(node, Cutoff) or (isinstance(node, Column) and node.kind is Kind.KEY)
+    if not is_key or not isinstance(value, exp.Column) or value.name.startswith("__"):
+        return False
+    carried = (column for column in own if isinstance(column, exp.Column) and column.table == value.table)
+    return any(column.is_star or column.name == value.name for column in carried)
 
 
 def _batch_name(label: str, batch: Sequence[Aggregate]) -> str:

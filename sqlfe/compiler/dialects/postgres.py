@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from sqlfe import limits
 from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
-from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.compiler.syntax import Sql, column, fill, identifier
 from sqlfe.errors import FormulaError
 
 FORMS = {
@@ -19,7 +19,18 @@ FORMS = {
     "sortable_text": '$x COLLATE "C"',
 }
 
+# There is no way to leave helper columns out of a star, so a row of unknown columns travels as one value.
+_PACKED_ROW = "__own"
+
 _NEEDS_ESCAPE = re.compile(r"[\\\x00-\x1f]")
+
+
+def packed(star: Sql) -> Sql:
+    return exp.Alias(this=fill("CAST($row AS RECORD)", "postgres", row=star), alias=identifier(_PACKED_ROW))
+
+
+def unpacked(step: str) -> Sql:
+    return fill("($row).*", "postgres", row=column(_PACKED_ROW, step))
 
 
 def _literal(node: exp.Literal) -> Sql:
@@ -42,12 +53,18 @@ def _step(node: exp.CTE) -> Sql:
     # A step that is read twice would be computed whole, and a filter on one entity would stop there.
     node.set("materialized", False)
     query = node.this
-    is_plain = isinstance(query, exp.Select) and not any(map(query.args.get, ("group", "distinct", "order")))
-    if is_plain and any(not isinstance(item.unalias(), exp.Column | exp.Star) for item in query.expressions):
+    if isinstance(query, exp.Select) and _would_be_pasted(query):
         # The planner pastes a plain step's expressions into every use, which is exponential in a chain of
         # steps. Ordering by a constant sorts nothing and lets filters through, but keeps the step whole.
         query.set("order", exp.Order(expressions=[verbatim("NULL::INT")]))
     return node
+
+
+def _would_be_pasted(query: exp.Select) -> bool:
+    """Not so the step that packs the root's row: a filter on one of its columns needs that pasting."""
+    if any(map(query.args.get, ("group", "distinct", "order"))) or _PACKED_ROW in query.named_selects:
+        return False
+    return any(not isinstance(item.unalias(), exp.Column | exp.Star) for item in query.selects)
 
 
 def _select(node: exp.Select) -> Sql:
