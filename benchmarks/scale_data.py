@@ -4,6 +4,7 @@ Each customer has a hidden taste for refunds and a hidden level of spending. Bot
 and both move the label. Every value is a hash of its row number, so the data never changes.
 """
 
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,38 @@ class Shape:
     own_cutoffs: bool = False
 
 
+@dataclass(frozen=True)
+class TPCH:
+    """The benchmark's own tables at a scale factor, and a label: no order within 90 days of the cutoff."""
+
+    scale: int
+
+
+MILLION = 1_000_000
+CASES: dict[str, Shape | TPCH] = {
+    **{f"{n}M": Shape(n * 10_000, n * MILLION) for n in (1, 10, 100)},
+    **{f"{n}M-same-root": Shape(20_000, n * MILLION) for n in (2, 10)},
+    **{
+        f"{name}-{n}M": shape
+        for n in (10, 100)
+        for name, shape in {
+            "whale": Shape(n * 10_000, n * MILLION, whale_share=0.9),
+            # Each event is joined to up to 200 cutoffs, so it is the joined rows that number n million.
+            "cutoffs": Shape(n * 50, n * 5_000, cutoffs=200),
+            "few-parents": Shape(n * 40, n * MILLION),
+            "category": Shape(n * 10_000, n * MILLION, products=MILLION),
+            "shared": Shape(n * 10_000, n * MILLION, stores=1, own_cutoffs=True),
+        }.items()
+    },
+    **{f"tpch-{scale}": TPCH(scale) for scale in (1, 10)},
+}
+
+_TPCH_LABELS = """
+    SELECT c_custkey, DATE '1997-06-01' AS as_of, c_custkey NOT IN (
+        SELECT o_custkey FROM orders WHERE o_orderdate >= DATE '1997-06-01' AND o_orderdate < DATE '1997-08-30'
+    ) AS churned
+    FROM customer
+"""
 _MACROS = """
     CREATE MACRO uniform(n, salt) AS (hash(n * 64 + salt) >> 11) / 9007199254740992;
     CREATE MACRO taste(customer) AS uniform(customer, 1);
@@ -58,9 +91,11 @@ _EVENTS = """
 """
 
 
-def write(shape: Shape, folder: Path) -> Path:
+def write(shape: Shape | TPCH, folder: Path) -> Path:
     """The folder of this shape's tables. Those that are already there are kept."""
     folder.mkdir(parents=True, exist_ok=True)
+    if isinstance(shape, TPCH):
+        return _write_tpch(shape.scale, folder)
     tables = {"customers": _CUSTOMERS, "labels": _LABELS, "events": _EVENTS}
     store = f", n % {shape.stores} AS store_id" if shape.stores else ""
     if shape.stores:
@@ -73,4 +108,14 @@ def write(shape: Shape, folder: Path) -> Path:
                 draft = folder / f".{name}"
                 connection.sql(query.format(**settings)).write_parquet(str(draft))
                 draft.rename(path)
+    return folder
+
+
+def _write_tpch(scale: int, folder: Path) -> Path:
+    if not (folder / "labels.parquet").exists():
+        subprocess.run(["tpchgen-cli", "parquet", "-s", str(scale), "--output-dir", folder], check=True)
+        with duckdb.connect() as connection:
+            for name in ("customer", "orders"):
+                connection.read_parquet(str(folder / f"{name}.parquet")).create_view(name)
+            connection.sql(_TPCH_LABELS).write_parquet(str(folder / "labels.parquet"))
     return folder

@@ -36,6 +36,10 @@ class EngineError(SqlfeError):
     """The database refused a query, or ran out of memory or disk."""
 
 
+class OutOfRoomError(EngineError):
+    """The work does not fit in memory, or its spill files do not fit on the disk."""
+
+
 class OutputError(SqlfeError):
     """A result cannot be written, or would overwrite something."""
 

@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfe.compiler import needs, syntax
+from sqlfe.compiler import needs
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.grouping import Rows, grouped
-from sqlfe.compiler.syntax import column, fill, literal
-from sqlfe.computing.examples import ROW, Examples
+from sqlfe.compiler.syntax import Sql, column, fill, literal
+from sqlfe.computing.examples import Examples
+from sqlfe.computing.requests import OWNER, Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
-
-OWNER = "__owner"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +27,18 @@ class Branch:
     owners: np.ndarray
 
     @classmethod
-    def prepare(cls, examples: Examples, path: Sequence[Route], values: Sequence[Node]) -> "Branch":
-        """Store `values` for the rows at the end of a series of routes."""
-        engine = examples.wh.engine
+    def prepare(cls, requests: Requests, path: Sequence[Route], values: Sequence[Node]) -> "Branch":
+        """Store `values` for the rows at the end of a series of routes. That uses up the `requests`."""
         names = {f"v{position}": value for position, value in enumerate(values)}
-        asked, query = _asked_and_related(examples, path, names)
+        branch = cls.of(requests.examples, requests.related(path, names), names, requests.owners)
+        requests.release()
+        return branch
+
+    @classmethod
+    def of(cls, examples: Examples, query: Sql, names: Mapping[str, Node], owners: np.ndarray) -> "Branch":
+        """Store the result of a `query` for OWNER and these values."""
+        engine = examples.wh.engine
         stored = engine.store(query, grouped_by=OWNER if engine.is_distributed else None)
-        owned = engine.fetch(syntax.select({name: column(name) for name in (ROW, OWNER)}, asked))
-        engine.release(asked)
-        owners = np.empty(len(examples), np.int32)
-        owners[owned[ROW].to_numpy()] = owned[OWNER].to_numpy()
         rows = Rows(stored, [OWNER], {value: column(name) for name, value in names.items()})
         return cls(examples, rows, _count(examples, stored), owners)
 
@@ -68,9 +69,10 @@ class Branch:
         batch = {f"a{position}": aggregate for position, aggregate in enumerate(aggregates)}
         return engine.fetch(grouped(self.rows, batch, engine.dialect, by=None if by is None else {"by": by}))
 
-    def compute(self, aggregates: Sequence[Aggregate]) -> Iterator[tuple[Aggregate, pa.Array]]:
-        """Each of a batch of aggregates, for every example."""
-        result = self.fetch(aggregates)
+    def spread(
+        self, aggregates: Sequence[Aggregate], result: pa.Table
+    ) -> Iterator[tuple[Aggregate, pa.Array]]:
+        """Each of a batch of aggregates for every example, from what `fetch` gave."""
         group_of = np.full(len(self.owners), len(result), np.int32)
         group_of[result[OWNER].to_numpy()] = np.arange(len(result))
         groups = pa.array(group_of[self.owners])
@@ -79,43 +81,6 @@ class Branch:
             if (empty := aggregate.operator.empty) is not None:
                 found = found.fill_null(empty)
             yield aggregate, found.take(groups)
-
-
-def related_rows(examples: Examples, path: Sequence[Route], values: Mapping[str, Node]) -> exp.Select:
-    """OWNER and `values` for the rows at the end of a series of routes."""
-    return _asked_and_related(examples, path, values)[1]
-
-
-def _asked_and_related(
-    examples: Examples, path: Sequence[Route], values: Mapping[str, Node]
-) -> tuple[exp.Table, exp.Select]:
-    context, engine = examples.context, examples.wh.engine
-    wanted = [dict(values)]
-    for route in reversed(path[1:]):
-        asked = needs.request(context, route, list(wanted[0].values()))
-        wanted.insert(0, {f"k{position}": node for position, node in enumerate(asked)})
-    stored, given = _requests(examples, needs.request(context, path[0], list(wanted[0].values())))
-    query = _first_of(stored)
-    for route, columns in zip(path, wanted, strict=True):
-        requests = query if route is path[0] else engine.store(query)
-        query = examples.compiler().related(route, requests, OWNER, given, columns)
-        given = {node: name for name, node in columns.items()}
-    return stored, query
-
-
-def _requests(examples: Examples, asked: Sequence[Node]) -> tuple[exp.Table, dict[Node, str]]:
-    given = {node: f"k{position}" for position, node in enumerate(asked)}
-    query = fill(
-        "SELECT *, MIN($row) OVER (PARTITION BY $keys) AS __owner FROM $asking",
-        row=column(ROW),
-        keys=[column(name) for name in given.values()],
-        asking=examples.query({name: node for node, name in given.items()}),
-    )
-    return examples.wh.engine.store(query), given
-
-
-def _first_of(asked: exp.Table) -> exp.Select:
-    return fill("SELECT * FROM $requests WHERE $row = __owner", requests=asked, row=column(ROW))
 
 
 def _count(examples: Examples, stored: exp.Table) -> int:

@@ -5,23 +5,23 @@ state at once; taken one at a time, they need a fraction of the memory and stay 
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import takewhile
+from itertools import starmap, takewhile
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from sqlfe.compiler import needs
-from sqlfe.compiler.grouping import pack
-from sqlfe.compiler.query import Compiler
-from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.compiler.syntax import Sql
 from sqlfe.computing.branch import Branch
-from sqlfe.computing.examples import POSITION, ROW, Examples
+from sqlfe.computing.examples import ROW, Examples
+from sqlfe.computing.parts import Results, surely_fits
+from sqlfe.computing.requests import Requests
+from sqlfe.computing.totals import totals
 from sqlfe.formula.nodes import Aggregate, Column, Node, Route
 from sqlfe.formula.operator import Kind
-from sqlfe.warehouse import Warehouse
 
 Result = TypeVar("Result")
 Array = pa.Array | pa.ChunkedArray
@@ -38,25 +38,38 @@ class Computer:
     kept: Mapping[tuple[Route, ...], Branch] = field(default_factory=dict)
     until: Callable[[], bool] = lambda: False
 
-    def columns(self, formulas: Sequence[Node]) -> dict[Node, Array]:
+    def columns(
+        self, formulas: Sequence[Node], at_hand: Mapping[Node, Array] | None = None
+    ) -> dict[Node, Array]:
         """All of `formulas` at once."""
-        inputs = [node for node in needs.inputs(formulas) if isinstance(node, Aggregate)]
-        found = dict(self.aggregates(inputs, lambda formula, column: (formula, column)))
+        found = dict(at_hand or {})
+        inputs = [node for node in needs.inputs(formulas) if node not in found]
+        found.update(self.aggregates(inputs, lambda formula, column: (formula, column)))
         for batch in self.batches([formula for formula in formulas if formula not in found]):
             found |= self.on_root(batch, found)
         return found
 
     def aggregates(self, formulas: Sequence[Node], work: Callable[[Node, Array], Result]) -> Iterator[Result]:
         """`work` on the column of each aggregate among `formulas`, on several threads."""
-
-        def run(branch: Branch, batch: list[Aggregate]) -> list[Result]:
-            return [work(formula, column) for formula, column in branch.compute(batch)]
-
         for route, aggregates in needs.by_route(formulas).items():
-            for branch, covered in self._covering(route, aggregates):
-                batches = takewhile(lambda _: not self.until(), self._packed(covered))
-                for results in self.examples.wh.engine.map(partial(run, branch), batches):
-                    yield from results
+            if kept := self.kept.get((route,)):
+                covered = {a: None for a in aggregates if kept.covers(needs.row_values([a]))}
+                aggregates = [aggregate for aggregate in aggregates if aggregate not in covered]
+                yield from totals(kept, list(covered), work, self.until) if covered else ()
+            for requests, values, batch in self._asked(route, aggregates):
+                if surely_fits(requests, values):
+                    branch = Branch.prepare(requests, [route], values)
+                    yield from totals(branch, batch, work, self.until)
+                    branch.release()
+                    continue
+                with closing(Results(requests, values, batch)) as results:
+                    for some in self.batches(batch):
+                        yield from starmap(work, results.take(slice(None), some).items())
+
+    def on_disk(self, formulas: Sequence[Node]) -> Iterator[Results]:
+        """The aggregates among `formulas`, for more examples than memory holds."""
+        for route, aggregates in needs.by_route(formulas).items():
+            yield from starmap(Results, self._asked(route, aggregates))
 
     def batches(self, formulas: Sequence[Node]) -> Iterator[Sequence[Node]]:
         width = max(16, min(500, _BATCH_CELLS // max(len(self.examples), 1)))
@@ -80,40 +93,27 @@ class Computer:
             engine.release(stored)
         return {formula: found[formula] for formula in formulas}
 
-    def _packed(self, aggregates: Sequence[Aggregate]) -> list[list[Aggregate]]:
-        if self.examples.wh.engine.is_distributed:
-            return pack(aggregates, own_scan_from=len(aggregates) + 1)
-        return pack(aggregates)
-
     def _fetch(self, formulas: Sequence[Node], query: Callable[[dict[str, Node]], Sql]) -> dict[Node, Array]:
         result = self.examples.wh.engine.fetch(
             query({f"f{n}": formula for n, formula in enumerate(formulas)})
         )
         return dict(zip(formulas, in_order(result, ROW).columns, strict=True))
 
-    def _covering(
+    def _asked(
         self, route: Route, aggregates: Sequence[Aggregate]
-    ) -> Iterator[tuple[Branch, list[Aggregate]]]:
-        """Tables of related rows with the aggregates that each can answer: the kept one, then others."""
-        kept, width = self.kept.get((route,)), branch_width(self.examples, route)
-        covered: list[Aggregate] = []
+    ) -> Iterator[tuple[Requests, list[Node], list[Aggregate]]]:
+        """Batches of aggregates whose values fit one table of related rows, and the requests for it."""
+        width = branch_width(self.examples, route)
         batches: list[tuple[dict[Node, None], list[Aggregate]]] = []
         for aggregate in aggregates:
             values = needs.row_values([aggregate])
-            if kept and kept.covers(values):
-                covered.append(aggregate)
-                continue
             home = next((batch for batch in batches if len(batch[0].keys() | values) <= width), None)
             if home is None:
                 batches.append(home := ({}, []))
             home[0].update(dict.fromkeys(values))
             home[1].append(aggregate)
-        if kept and covered:
-            yield kept, covered
         for needed, batch in takewhile(lambda _: not self.until(), batches):
-            branch = Branch.prepare(self.examples, [route], list(needed))
-            yield branch, batch
-            branch.release()
+            yield Requests.of(self.examples, [route], needed), list(needed), batch
 
 
 def branch_width(examples: Examples, route: Route) -> int:
@@ -125,14 +125,3 @@ def in_order(table: pa.Table, by: str) -> pa.Table:
     """`table` sorted by a column of whole numbers, and without it. Arrow does this far faster than SQL."""
     positions, rest = table[by].to_numpy(), table.drop_columns(by)
     return rest if np.all(positions[:-1] < positions[1:]) else rest.take(np.argsort(positions))
-
-
-def feature_table(wh: Warehouse, compiler: Compiler, rows: Sql, features: Mapping[str, Node]) -> pa.Table:
-    """The columns of `rows`, in the order of their POSITION and without it, and then the features."""
-    with wh.engine.scratch():
-        stored = wh.engine.store(rows)
-        own = wh.engine.fetch(fill("SELECT * FROM $rows", rows=stored))
-        examples = Examples(wh, compiler, stored, np.sort(own[POSITION].to_numpy()))
-        found = Computer(examples).columns(list(features.values()))
-    own = in_order(own, POSITION)
-    return pa.table([*own.columns, *(found[f] for f in features.values())], [*own.column_names, *features])

@@ -1,10 +1,11 @@
 """The small interface behind which a database does all the work."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TypeVar
@@ -13,12 +14,16 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.syntax import Sql
-from sqlfe.errors import EngineError
+from sqlfe.errors import OutOfRoomError
 from sqlfe.output import PathLike
 from sqlfe.schema import Storage
 
+BATCH_ROWS = 16_384
+DISK_FULL = "Temporary files could not be written. Free some disk, or set temp_directory to a larger one."
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Rows = Sql | pa.Table | pa.RecordBatchReader
 
 
 class Engine(ABC):
@@ -27,6 +32,12 @@ class Engine(ABC):
     dialect: str
     # A cluster divides large work by itself, and charges far more for each query than for each row.
     is_distributed = False
+    # Where this process may keep files for a while. None is the system's own place for them.
+    spill_folder: str | None = None
+
+    def memory(self) -> int:
+        """The bytes that one query may use."""
+        return sys.maxsize
 
     @abstractmethod
     def describe(self, source: Sql) -> dict[str, Storage]:
@@ -62,7 +73,7 @@ class Engine(ABC):
         """A block at whose end, error or not, the tables stored inside it are released."""
 
     @abstractmethod
-    def store(self, rows: Sql | pa.Table, *, grouped_by: str | None = None) -> exp.Table:
+    def store(self, rows: Rows, *, grouped_by: str | None = None) -> exp.Table:
         """Keep a query's result, or Arrow rows, as a table until the innermost `scratch` block ends.
 
         Rows that agree on the column `grouped_by` are kept together. The engine may compute a lost part
@@ -104,16 +115,24 @@ def in_threads(
             interrupt()
 
 
-def spooled(
-    schema: pa.Schema, batches: Iterable[pa.RecordBatch], folder: str | None = None
-) -> pa.RecordBatchReader:
-    """`batches`, all drawn now, to be read back from a file that has no name."""
-    try:
-        spool = TemporaryFile(dir=folder)  # noqa: SIM115
-        with pa.ipc.new_stream(spool, schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+def spooled(tables: Iterable[pa.Table], folder: str | None) -> pa.RecordBatchReader:
+    """One or more `tables`, all drawn now, to be read back in batches from a file that has no name."""
+    with spilling():
+        spool, writer = TemporaryFile(dir=folder), None  # noqa: SIM115
+        for table in tables:
+            options = pa.ipc.IpcWriteOptions(compression="lz4")
+            writer = writer or pa.ipc.new_stream(spool, table.schema, options=options)
+            writer.write_table(table, BATCH_ROWS)
+        assert writer
+        writer.close()
         spool.seek(0)
-    except (OSError, pa.ArrowException) as error:
-        raise EngineError(f"The result could not be streamed. {error}") from error
     return pa.ipc.open_stream(spool)
+
+
+@contextmanager
+def spilling() -> Iterator[None]:
+    """A block that writes temporary files."""
+    try:
+        yield
+    except OSError as error:
+        raise OutOfRoomError(f"{DISK_FULL} {error.strerror or error}.") from error

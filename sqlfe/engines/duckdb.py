@@ -19,15 +19,14 @@ from sqlglot import exp
 from sqlfe.compiler.render import render
 from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal, table
 from sqlfe.engines import duckdb_output
-from sqlfe.engines.base import Engine, Item, Result, in_threads, spooled
-from sqlfe.errors import EngineError
+from sqlfe.engines.base import BATCH_ROWS, DISK_FULL, Engine, Item, Result, Rows, in_threads, spooled
+from sqlfe.errors import EngineError, OutOfRoomError
 from sqlfe.output import PathLike
 from sqlfe.schema import Storage
 
 log = logging.getLogger(__name__)
 
-BATCH_ROWS = 16_384
-
+_NO_DISK = ("No space left on device", "Disk quota exceeded", "File too large", "failed to offload")
 _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
 _STORAGE = {
     **dict.fromkeys((*_INTEGERS, *(f"u{name}" for name in _INTEGERS)), Storage.INTEGER),
@@ -55,7 +54,7 @@ class DuckDBEngine(Engine):
         self._serial = itertools.count()
         self._worker = threading.local()
         # Only a connection of the engine's own has a spill folder that we made.
-        self._spill: str | None = None
+        self._spill: TemporaryDirectory | None = None
 
     @classmethod
     def in_memory(
@@ -67,9 +66,20 @@ class DuckDBEngine(Engine):
         with _explained():
             engine = cls(duckdb.connect(config={k: str(v) for k, v in settings.items() if v is not None}))
         engine.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        engine._spill = spill.name
+        engine._spill, engine.spill_folder = spill, spill.name
         weakref.finalize(engine, spill.cleanup)
         return engine
+
+    def close(self) -> None:
+        """End a connection of the engine's own."""
+        self.connection.close()
+        if self._spill:
+            self._spill.cleanup()
+
+    def memory(self) -> int:
+        # DuckDB cannot read back the size that stands for no limit.
+        limit = self.run("SELECT TRY(parse_formatted_bytes(current_setting('memory_limit')))")[0][0]
+        return limit or super().memory()
 
     def run(self, statement: Sql | str) -> list[tuple]:
         """Run a statement to its end and return its rows."""
@@ -101,7 +111,8 @@ class DuckDBEngine(Engine):
         # An open result would block the connection, so the batches wait in a file that has no name.
         text = render(query, self.dialect)
         with _explained(text), self.connection.sql(text).to_arrow_reader(BATCH_ROWS) as batches:
-            return spooled(batches.schema, batches, self._spill)
+            tables = (pa.Table.from_batches([batch]) for batch in batches)
+            return spooled(itertools.chain([batches.schema.empty_table()], tables), self.spill_folder)
 
     def write_parquet(self, query: Sql, path: Path) -> int:
         place = render(literal(str(path.absolute())), self.dialect)
@@ -113,12 +124,12 @@ class DuckDBEngine(Engine):
         return path and str(Path(path).absolute())
 
     def create_table(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> int:
-        with duckdb_output.writable(self.run, database, owns_connection=bool(self._spill)) as catalog:
+        with duckdb_output.writable(self.run, database, owns_connection=bool(self.spill_folder)) as catalog:
             made = duckdb_output.create(self.run, catalog, name, query, "TABLE", overwrite=overwrite)
             return self.run(fill("SELECT COUNT(*) FROM $made", made=made))[0][0]
 
     def create_view(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> None:
-        with duckdb_output.writable(self.run, database, owns_connection=bool(self._spill)) as catalog:
+        with duckdb_output.writable(self.run, database, owns_connection=bool(self.spill_folder)) as catalog:
             duckdb_output.create(self.run, catalog, name, query, "VIEW", overwrite=overwrite)
 
     @contextmanager
@@ -136,9 +147,9 @@ class DuckDBEngine(Engine):
                 for name in stored:
                     self.release(name)
 
-    def store(self, rows: Sql | pa.Table, *, grouped_by: str | None = None) -> exp.Table:
+    def store(self, rows: Rows, *, grouped_by: str | None = None) -> exp.Table:
         name = table(self._catalog, "main", f"stored_{next(self._serial)}")
-        if isinstance(rows, pa.Table):
+        if isinstance(rows, pa.Table | pa.RecordBatchReader):
             self.connection.register(self._catalog, rows)
             try:
                 return self.store(fill("SELECT * FROM $rows", rows=exp.Table(this=identifier(self._catalog))))
@@ -178,10 +189,13 @@ def _explained(statement: str = "") -> Iterator[None]:
     start = time.perf_counter()
     try:
         yield
-    except duckdb.OutOfMemoryException as error:
-        cause = str(error).splitlines()[0]
-        raise EngineError(f"DuckDB ran out of room. Raise memory_limit or free some disk. {cause}") from error
     except duckdb.Error as error:
-        raise EngineError(str(error).split("\n\nLINE ")[0]) from error
+        said = str(error).split("\n\nLINE ")[0]
+        if any(sign in said for sign in _NO_DISK):
+            raise OutOfRoomError(f"{DISK_FULL} DuckDB said: {said.splitlines()[0]}") from error
+        if isinstance(error, duckdb.OutOfMemoryException) or "failed to pin block" in said:
+            advice = "There is too little memory to work in. Raise memory_limit, or lower threads."
+            raise OutOfRoomError(f"{advice} DuckDB said: {said.splitlines()[0]}") from error
+        raise EngineError(said) from error
     finally:
         log.debug("%.3f s: %s", time.perf_counter() - start, statement)

@@ -16,7 +16,7 @@ from sqlglot import exp
 
 from sqlfe.compiler.render import render
 from sqlfe.compiler.syntax import Sql, fill, table
-from sqlfe.engines.base import Engine, Item, Result, in_threads, spooled
+from sqlfe.engines.base import Engine, Item, Result, Rows, in_threads, spooled
 from sqlfe.engines.spark_session import explained, session_for
 from sqlfe.errors import EngineError, OutputError
 from sqlfe.output import PathLike
@@ -96,10 +96,9 @@ class SparkEngine(Engine):
         with self.scratch(), self._running(query):
             rows = self.frame(query).selectExpr("*", f"SPARK_PARTITION_ID() AS {_PARTITION}").persist()
             self.view(rows)
-            held = sorted(row[0] for row in rows.select(_PARTITION).distinct().collect())
-            schema = rows.drop(_PARTITION).limit(0).toArrow().schema
+            held = sorted(row[0] for row in rows.select(_PARTITION).distinct().collect()) or [0]
             parts = (rows.where(f"{_PARTITION} = {part}").drop(_PARTITION).toArrow() for part in held)
-            return spooled(schema, (batch for part in parts for batch in part.cast(schema).to_batches()))
+            return spooled(parts, self.spill_folder)
 
     def write_parquet(self, query: Sql, path: Path) -> int:
         # The executors may not see the driver's files.
@@ -148,9 +147,9 @@ class SparkEngine(Engine):
                 for name in self._blocks.pop():
                     stack.callback(self._drop, name)
 
-    def store(self, rows: Sql | pa.Table, *, grouped_by: str | None = None) -> exp.Table:
-        if isinstance(rows, pa.Table):
-            return self.view(rows)
+    def store(self, rows: Rows, *, grouped_by: str | None = None) -> exp.Table:
+        if isinstance(rows, pa.Table | pa.RecordBatchReader):
+            return self.view(pa.table(rows))
         with self._running(rows):
             frame = self.frame(rows)
             stored = self.view(frame if grouped_by is None else frame.repartition(grouped_by))

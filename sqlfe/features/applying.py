@@ -1,7 +1,7 @@
 """Computing features on a warehouse."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,10 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql
-from sqlfe.computing.columns import feature_table, in_order
+from sqlfe.computing.applying import feature_runs, with_own_columns
+from sqlfe.computing.columns import in_order
 from sqlfe.computing.examples import POSITION, ROW
+from sqlfe.engines.base import spooled
 from sqlfe.errors import SourceError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.binding import Binding, key_problems, require, require_cutoffs
@@ -41,15 +43,30 @@ class Job:
         if self.wh.engine.is_distributed:
             with self.numbered() as query:
                 return in_order(self.wh.engine.fetch(query), POSITION)
-        with self.checked() as (compiler, chosen):
-            return feature_table(self.wh, compiler, chosen, self.features)
+        with self._computed() as (root, runs):
+            return pa.concat_tables(with_own_columns(self.wh, root, runs))
+
+    def stream(self) -> pa.RecordBatchReader:
+        engine = self.wh.engine
+        if engine.is_distributed:
+            with self.ordered() as query:
+                return engine.stream(query)
+        with self._computed() as (root, runs):
+            return spooled(with_own_columns(self.wh, root, runs), engine.spill_folder)
 
     @contextmanager
     def ordered(self) -> Iterator[exp.Select]:
-        """The checked query for the root's columns and the features, in the root's order."""
-        with self.numbered() as query:
-            everything = syntax.star(without=[POSITION])
-            yield syntax.select({}, query, first=[everything], order=[syntax.column(POSITION)])
+        """A query for the root's columns and the features, in the root's order."""
+        engine = self.wh.engine
+        if engine.is_distributed:
+            with self.numbered() as query:
+                everything = syntax.star(without=[POSITION])
+                yield syntax.select({}, query, first=[everything], order=[syntax.column(POSITION)])
+            return
+        # The root's columns stay in the engine, as Arrow would lose some of their types.
+        with self._computed() as (root, runs):
+            beside = exp.Join(this=engine.store(spooled(runs, engine.spill_folder)), method="POSITIONAL")
+            yield syntax.select({}, root, joins=[beside], first=[syntax.star(without=[POSITION, ROW])])
 
     @contextmanager
     def unordered(self) -> Iterator[exp.Select]:
@@ -94,6 +111,14 @@ class Job:
             binding = Binding.of(needs, entities, self.wh)
             with_keys = key_problems(self.wh, self.features.values(), needs, entities, binding)
             return binding.problems or list(dict.fromkeys(with_keys))
+
+    @contextmanager
+    def _computed(self) -> Iterator[tuple[exp.Table, Iterator[pa.Table]]]:
+        """The chosen rows, stored, and their features in runs."""
+        with self.checked() as (compiler, chosen):
+            root = self.wh.engine.store(chosen)
+            with closing(feature_runs(self.wh, compiler, root, self.features)) as runs:
+                yield root, runs
 
     def _entities(self) -> Entities:
         wh, rows = self.wh, self.context.root if self.rows is None else self.rows

@@ -128,7 +128,7 @@ class FeatureSet:
         self, wh: Warehouse, *, where: str | None = None, rows: Any = None, as_of: Moment | None = None
     ) -> pa.RecordBatchReader:
         """What `transform` gives, a batch at a time."""
-        return writing.stream(Job(wh, self.context, self.formulas, where, rows, as_of))
+        return Job(wh, self.context, self.formulas, where, rows, as_of).stream()
 
     def to_spark(
         self, wh: Warehouse, *, where: str | None = None, rows: str | None = None, as_of: Moment | None = None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.errors import OutputError, TaskError
@@ -11,11 +10,6 @@ from sqlfe.features.applying import Job
 from sqlfe.features.exporting import Export, qualified
 from sqlfe.output import PathLike, is_same_file, staged
 from sqlfe.warehouse import Warehouse
-
-
-def stream(job: Job) -> pa.RecordBatchReader:
-    with job.ordered() as query:
-        return job.wh.engine.stream(query)
 
 
 def to_spark(job: Job) -> Any:

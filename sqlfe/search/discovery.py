@@ -24,7 +24,6 @@ from sqlfe.search.pool import NATIVE, Pool, Stage, best_first
 from sqlfe.search.question import ask, located
 from sqlfe.search.selection import select
 from sqlfe.search.settings import check_choice, check_number, check_whole
-from sqlfe.search.survey import Survey
 from sqlfe.search.task import Clock, Task
 from sqlfe.warehouse import Warehouse
 
@@ -80,17 +79,16 @@ def discover(
         reach = Map(wh, context, question.excluded)
         root = Place(reach, context.root)
         stages = default_stages(root, model) if stages is None else stages
-        routes = [child.route for child in root.children] if stages else []
-        survey = Survey(learning.examples)
-        learning = sampling.affordable(learning, survey, routes, total, sample_rows)
-        evaluator = Evaluator(learning.examples, survey)
+        sample = sampling.affordable(learning, held, root.children if stages else [], total, sample_rows)
+        learning, held, notes = sample.learning, sample.held, notes + sample.notes
+        evaluator = Evaluator(learning.examples, sample.survey)
         job = Task(learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
         copies = {
             place: remark
             for place, remark in copies_of_target(job, evaluator).items()
             if place not in trusted
         }
-        job = replace(job, map=Map(wh, context, question.excluded.union(copies)))
+        job = replace(job, map=Map(wh, context, question.excluded.union(copies), sample.too_heavy))
 
         pool = Pool(job, evaluator)
         pool.admit(dict.fromkeys(job.root().own_columns, job.base_price), NATIVE, informative_only=False)

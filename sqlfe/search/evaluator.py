@@ -8,6 +8,7 @@ from sqlfe.compiler import needs
 from sqlfe.computing.branch import Branch
 from sqlfe.computing.columns import Computer
 from sqlfe.computing.examples import Examples
+from sqlfe.computing.requests import Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.search.survey import Survey
 from sqlfe.search.values import Values, summed
@@ -80,5 +81,5 @@ class Evaluator:
         if path not in self.branches or not self.branches[path].holds(values):
             if path in self.branches:
                 self.branches.pop(path).release()
-            self.branches[path] = Branch.prepare(self.examples, path, values)
+            self.branches[path] = Branch.prepare(Requests.of(self.examples, path, values), path, values)
         return self.branches[path]

@@ -38,12 +38,20 @@ class Step(NamedTuple):
 
 
 class Map:
-    """The steps that a task may take. `excluded` holds table names and (table, column) pairs."""
+    """The steps that a task may take. `excluded` holds table names and (table, column) pairs, and
+    `too_heavy` the routes from the root that bring too many rows."""
 
-    def __init__(self, wh: Warehouse, context: Context, excluded: frozenset[str | tuple[str, str]]) -> None:
+    def __init__(
+        self,
+        wh: Warehouse,
+        context: Context,
+        excluded: frozenset[str | tuple[str, str]],
+        too_heavy: frozenset[Route] = frozenset(),
+    ) -> None:
         self.wh = wh
         self.context = context
         self.excluded = excluded
+        self.too_heavy = too_heavy
         self.dating = Dating(wh, context, self._parents)
         self._steps: dict[str, list[Step]] = {}
 
@@ -190,17 +198,19 @@ class Place:
         ends = labelled([route[-1] for route in found], [route[:-1] for route in found])
         routes = [(*route[:-1], end) for route, end in zip(found, ends, strict=True)]
         children = [self._child(route, used) for route, used in zip(routes, found.values(), strict=True)]
-        return children if self.path else children + self._histories
+        if self.path:
+            return children
+        return [child for child in children + self._histories if child.route not in self.map.too_heavy]
 
     def _routes_from(self, lookup: _Lookup) -> Iterator[tuple[Route, Used]]:
         for step in self.map.steps(lookup.table):
             if step.is_history and not self.path and self._is_open(step, lookup.used):
                 yield from self._siblings(lookup.via, step, (*lookup.used, step.relationship))
             if not step.upward and not step.single and self._is_open(step, lookup.used):
-                shortcut = (
-                    lookup.last and lookup.last.upward and set(step.link.own) == set(lookup.last.link.other)
-                )
-                if not shortcut and (link := self.map.dating.dated(step.link, lookup.table)):
+                above = lookup.last if lookup.last and lookup.last.upward else None
+                shortcut = above and set(step.link.own) == set(above.link.other)
+                source = None if above else lookup.table
+                if not shortcut and (link := self.map.dating.dated(step.link, source)):
                     yield (*lookup.via, link), (*lookup.used, step.relationship)
         if lookup.last and lookup.last.upward:
             yield from self._siblings(lookup.via[:-1], lookup.last, lookup.used)

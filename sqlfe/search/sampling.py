@@ -1,19 +1,29 @@
 """Which labelled rows are held out, and which are learned from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sqlfe.formula.nodes import Route
 from sqlfe.search.labels import Labelled
-from sqlfe.search.survey import Survey, related_counts
+from sqlfe.search.loads import LIGHT_ROWS, Load, loads
+from sqlfe.search.places import Child
+from sqlfe.search.survey import Survey
 
 MAX_EXAMPLES = 100_000
 # Learning takes more examples than it strictly needs while their related rows stay within this.
 CHEAP_ROWS = 500_000
 # It takes fewer than it would like rather than pass this.
 MAX_ROWS = 6_000_000
+MIN_EXAMPLES = 200
+# Along one route, nested tables included: the most rows to join for a sample, and to count one by one.
+_JOINED_ROWS = 2 * MAX_ROWS
+_COUNTED_ROWS = 50_000_000
+# Joining this many rows would take `transform` about an hour, for what only a few keys tell apart.
+_SHARED_ROWS = 2_000_000_000
+_FEW_KEYS = 100
 # Above this correlation between an entity's labels, its rows are one example told many times.
 _SAME_LABEL = 0.75
 
@@ -50,20 +60,72 @@ def split(labelled: Labelled, share: float) -> tuple[Labelled, Labelled | None, 
     return labelled.take(np.flatnonzero(~held)), labelled.take(np.flatnonzero(held)), rule
 
 
+class Sample(NamedTuple):
+    """The rows to learn from and to hold out, and the routes that are `too_heavy` to follow for them."""
+
+    learning: Labelled
+    held: Labelled | None
+    survey: Survey
+    too_heavy: frozenset[Route]
+    notes: list[str]
+
+
 def affordable(
-    labelled: Labelled, survey: Survey, routes: Sequence[Route], population: int, wanted: int | None
-) -> Labelled:
+    learning: Labelled, held: Labelled | None, children: Sequence[Child], population: int, wanted: int | None
+) -> Sample:
     """As many of the first rows as their related rows allow, or the `wanted` number."""
-    if wanted is not None or not routes:
-        return labelled.take(slice(wanted or MAX_EXAMPLES))
-    rows_each = sum(map(survey.rows_each, routes))
+    drawn = learning.take(slice(wanted or MAX_EXAMPLES))
+    learning, weighed = _without_outsized(drawn, children)
+    notes = []
+    if left_out := len(drawn) - len(learning):
+        notes.append(f"{left_out:,} rows with millions of related rows were not learned from.")
+    too_heavy = [route for route, load in weighed.items() if not wanted and _is_too_heavy(load, population)]
+    for route in too_heavy:
+        notes.append(
+            f"Nothing was built from {'.'.join(link.label for link in route)}: a row sees up to "
+            f"{weighed.pop(route).rows.max():,} rows there. Sum that table up first, use fewer different "
+            "cutoffs, or set sample_rows to use it as it is."
+        )
+    children = [child for child in children if child.route not in too_heavy]
+    survey = Survey(learning.examples, _within(weighed, _COUNTED_ROWS))
+    if children and not wanted:
+        rows_each = sum(survey.rows_each(child.route) for child in children)
+        size = min(_worthwhile(learning, rows_each, population), _within(weighed, _JOINED_ROWS))
+        learning = learning.take(slice(size))
+    if held is not None and weighed:
+        held, weighed = _without_outsized(held, children)
+        held = held.take(slice(_within(weighed, _JOINED_ROWS)))
+    return Sample(learning, held, survey, frozenset(too_heavy), notes)
+
+
+def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
     needed = max(16_000, 40 * math.sqrt(population))
     if labelled.classes:
         needed = max(needed, 2_000 / (1 - np.bincount(labelled.y).max() / len(labelled)))
-    size = min(max(needed, CHEAP_ROWS / rows_each), max(MAX_ROWS / rows_each, 200), MAX_EXAMPLES)
-    kept = labelled.take(slice(int(size)))
-    if sum(labelled.examples.wh.rows(route[-1].table) for route in routes) > MAX_ROWS / 2:
-        # A few examples may own most of the rows, and the probe is too small to meet them.
-        counts = np.sum([related_counts(kept.examples, route) for route in routes], axis=0)
-        kept = kept.take(np.flatnonzero(counts <= max(MAX_ROWS / 4, 100 * np.median(counts))))
-    return kept
+    return int(min(max(needed, CHEAP_ROWS / rows_each), max(MAX_ROWS / rows_each, MIN_EXAMPLES)))
+
+
+def _without_outsized(labelled: Labelled, children: Sequence[Child]) -> tuple[Labelled, dict[Route, Load]]:
+    weighed = loads(labelled.examples, children)
+    outsized = np.any([load.outsized() for load in weighed.values()], axis=0)
+    if not outsized.any() or not np.ptp(labelled.y[~outsized]):
+        return labelled, weighed
+    kept = np.flatnonzero(~outsized)
+    return labelled.take(kept), {route: load.take(kept) for route, load in weighed.items()}
+
+
+def _within(weighed: Mapping[Route, Load], rows: int) -> int:
+    """How many of the first examples bring no more than `rows` along any route."""
+    cuts = (size for load in weighed.values() if (size := load.within(rows)) < len(load.rows))
+    return max(MIN_EXAMPLES, min(cuts, default=MAX_EXAMPLES))
+
+
+def _is_too_heavy(load: Load, population: int) -> bool:
+    """Whether even the smallest sample is too large, or a few keys share rows that all would read anew."""
+    added, examples = load.added, len(load.rows)
+    if added[:MIN_EXAMPLES].sum() > _COUNTED_ROWS:
+        return True
+    # Requests that are mostly different in the sample stay so in the rest.
+    growth = population / examples if 2 * np.count_nonzero(added) > examples else 1
+    is_shared = len(np.unique(load.entities)) <= min(_FEW_KEYS, examples / 20)
+    return is_shared and added.sum() > LIGHT_ROWS and added.sum() * growth > _SHARED_ROWS

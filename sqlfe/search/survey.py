@@ -3,27 +3,32 @@
 It sees only rows that the examples see, so nothing after their cutoffs can steer the search.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
+from sqlglot import exp
 
-from sqlfe.compiler.syntax import fill
-from sqlfe.computing.branch import OWNER, related_rows
+from sqlfe.compiler import syntax
+from sqlfe.compiler.forms import form
+from sqlfe.compiler.syntax import column, fill
 from sqlfe.computing.examples import Examples
-from sqlfe.formula.nodes import Node, Route
+from sqlfe.computing.requests import OWNER, Path, Requests
+from sqlfe.formula.nodes import Aggregate, Node, Route, walk
 from sqlfe.search.values import Values, summed
 
-Path = tuple[Route, ...]
-
 SAMPLE_ROWS = 20_000
+# However many rows the first examples have, no more leave the engine.
+MOST_ROWS = 100_000
 _COUNTED_EXAMPLES = 1_000
 _MIN_EXAMPLES = 50
 
 
 class Survey:
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: Examples, countable: int = _COUNTED_EXAMPLES) -> None:
         self._examples = examples
-        self._counted = examples.take(slice(_COUNTED_EXAMPLES))
+        self._counted = examples.take(slice(min(countable, _COUNTED_EXAMPLES)))
+        self._share_drawn: dict[Path, float] = {}
         self._rows_each: dict[Route, float] = {}
         self._samples: dict[tuple[Path, Node], Values] = {}
         self._redundant: set[tuple[Path, Node]] = set()
@@ -31,10 +36,18 @@ class Survey:
     def rows_each(self, route: Route) -> float:
         """About how many rows an example has along `route`."""
         if route not in self._rows_each:
-            self._rows_each[route] = max(float(related_counts(self._counted, route).mean()), 1e-9)
+            requests = Requests.of(self._counted, [route], [])
+            counts = requests.rows((route,))
+            requests.release()
+            usual = counts[counts <= max(MOST_ROWS, 100 * np.median(counts))]
+            self._rows_each[route] = max(float(usual.mean()), 1e-9)
         return self._rows_each[route]
 
     def examples_sampled(self, path: Path) -> int:
+        """How many examples' worth of rows the sample of `path` holds."""
+        return max(1, round(self._examples_read(path) * self._share_drawn.get(path, 1)))
+
+    def _examples_read(self, path: Path) -> int:
         return min(len(self._examples), max(_MIN_EXAMPLES, round(SAMPLE_ROWS / self.rows_each(path[0]))))
 
     def sample(self, path: Path, values: Sequence[Node], calendar: Node | None = None) -> dict[Node, Values]:
@@ -43,22 +56,15 @@ class Survey:
         A number that rises or falls with the `calendar` counts as a copy of it.
         """
         if new := [value for value in dict.fromkeys(values) if (path, value) not in self._samples]:
-            examples = self._examples.take(slice(self.examples_sampled(path)))
             named = {
                 f"v{position}": value for position, value in enumerate([*new, *filter(None, [calendar])])
             }
-            columns = list(
-                map(summed, examples.wh.engine.fetch(related_rows(examples, path, named)).columns[1:])
-            )
+            columns = list(map(summed, self._fetch(path, named).columns))
             seen: set[bytes] = set()
-            for value, column in zip(new, columns, strict=False):
-                self._samples[path, value] = column
-                patterns = _patterns(column)
-                if (
-                    patterns[0] in seen
-                    or not any(patterns[0])
-                    or (calendar and _follows(column, columns[-1]))
-                ):
+            for value, found in zip(new, columns, strict=False):
+                self._samples[path, value] = found
+                patterns = _patterns(found)
+                if patterns[0] in seen or not any(patterns[0]) or (calendar and _follows(found, columns[-1])):
                     self._redundant.add((path, value))
                 seen.update(patterns)
         return {value: self._samples[path, value] for value in values}
@@ -68,14 +74,34 @@ class Survey:
         self.sample(path, values)
         return [value for value in values if (path, value) not in self._redundant]
 
+    def _fetch(self, path: Path, named: Mapping[str, Node]) -> pa.Table:
+        examples = self._examples.take(slice(self._examples_read(path)))
+        engine = examples.wh.engine
+        with engine.scratch():
+            rows = Requests.of(examples, path, named.values()).related(path, named)
+            if path not in self._share_drawn:
+                found = engine.fetch(syntax.select({n: column(n) for n in named}, rows, limit=MOST_ROWS + 1))
+                if len(found) <= MOST_ROWS:
+                    return found
+                total = engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=rows))["n"][0].as_py()
+                self._share_drawn[path] = MOST_ROWS / total
+            return engine.fetch(_drawn(rows, named, engine.dialect))
 
-def related_counts(examples: Examples, route: Route) -> np.ndarray:
-    """The visible rows that each example adds to those of the examples before it."""
-    query = fill(
-        "SELECT __owner, COUNT(*) AS n FROM $rows GROUP BY 1", rows=related_rows(examples, [route], {})
-    )
-    found = examples.wh.engine.fetch(query)
-    return np.bincount(found[OWNER].to_numpy(), found["n"].to_numpy(), len(examples))
+
+def _drawn(rows: exp.Select, named: Mapping[str, Node], dialect: str) -> exp.Select:
+    """MOST_ROWS of `rows`, chosen by their content."""
+    # The last bits of a nested sum depend on the order of its rows.
+    exact = [column(OWNER), *(column(n) for n, v in named.items() if not _holds_aggregate(v))]
+    order = exp.Order(expressions=[exp.Ordered(this=column(name)) for name in named])
+    copy = exp.Window(this=exp.RowNumber(), partition_by=exact, order=order)
+    mark = form("fingerprint", dialect, values=[*exact, copy])
+    marked = syntax.select({"mark": mark}, rows, first=[syntax.star()])
+    kept = {name: column(name) for name in named}
+    return syntax.select(kept, marked, order=[column("mark")], limit=MOST_ROWS)
+
+
+def _holds_aggregate(value: Node) -> bool:
+    return any(isinstance(node, Aggregate) for node in walk([value]))
 
 
 def _patterns(column: Values) -> list[bytes]:

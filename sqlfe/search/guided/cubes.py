@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlfe.computing.branch import OWNER, Branch
+from sqlfe.computing.branch import Branch
+from sqlfe.computing.requests import OWNER
 from sqlfe.formula.nodes import Aggregate, Node, call
 from sqlfe.formula.wording import notation
 from sqlfe.scoring.cubes import MAX, MEAN, MIN, ROWS, SUM, Cube

@@ -1,0 +1,154 @@
+"""Aggregates over more related rows than memory holds: count the rows, and take the requests in parts."""
+
+import mmap
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from tempfile import TemporaryFile
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfe.compiler import needs
+from sqlfe.compiler.syntax import column, fill, literal
+from sqlfe.computing.branch import Branch
+from sqlfe.computing.examples import ROW
+from sqlfe.computing.requests import OWNER, Requests, paths_below
+from sqlfe.computing.slices import SLICE, one_slice, sliced
+from sqlfe.computing.totals import totals
+from sqlfe.engines.base import spilling
+from sqlfe.formula.nodes import Aggregate, Node
+
+# What one stored value of a related row may take up, with the joins, sorts and groups around it.
+BYTES_PER_VALUE = 48
+# Larger parts are no faster.
+_MOST_ROWS = 8_000_000
+# A request costs as much as this many rows, even if it finds none.
+_ROWS_PER_REQUEST = 8
+# For fewer parts, scanning a table for each is cheaper than sorting it once.
+_SLICE_FROM = 5
+
+
+class Results:
+    """Aggregates for every example, in a file that has no name. It holds a batch for each part."""
+
+    def __init__(self, requests: Requests, values: Sequence[Node], aggregates: Sequence[Aggregate]) -> None:
+        engine = requests.examples.wh.engine
+        self.aggregates = aggregates
+        owners = _in_order_of_entities(requests)
+        self._starts = [0]
+        place = np.zeros(len(requests.examples), np.int32)
+        place[owners] = np.arange(len(owners))
+        self._places = place[requests.owners]
+        with spilling(), engine.scratch():
+            self._file = TemporaryFile(dir=engine.spill_folder)  # noqa: SIM115
+            writer = None
+            for branch in _branches(requests, owners, values):
+                found = dict(totals(branch, aggregates, lambda formula, array: (formula, array)))
+                batch = pa.record_batch({str(n): found[formula] for n, formula in enumerate(aggregates)})
+                writer = writer or pa.ipc.new_file(self._file, batch.schema)
+                writer.write_batch(batch)
+                self._starts.append(self._starts[-1] + len(batch))
+                branch.release()
+            assert writer
+            writer.close()
+            self._file.flush()
+        requests.release()
+
+    def take(self, examples: slice, aggregates: Sequence[Node]) -> dict[Node, pa.Array]:
+        """Some of the aggregates, for a run of examples."""
+        # Mapping the file afresh lets go of the pages that were read before.
+        reader = pa.ipc.open_file(pa.py_buffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)))
+        wanted, back = np.unique(self._places[examples], return_inverse=True)
+        shares = np.split(wanted, np.searchsorted(wanted, self._starts[1:-1]))
+        pieces = [
+            (reader.get_batch(part), pa.array(share - self._starts[part]))
+            for part, share in enumerate(shares)
+            if len(share)
+        ]
+        return {
+            formula: pa.concat_arrays([batch.column(n).take(rows) for batch, rows in pieces]).take(back)
+            for n, formula in enumerate(self.aggregates)
+            if formula in aggregates
+        }
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def surely_fits(requests: Requests, values: Sequence[Node]) -> bool:
+    """Whether the related rows can be taken at once, as far as the sizes of the tables tell."""
+    if requests.examples.wh.engine.is_distributed:
+        return True
+    return requests.most_rows(paths_below((requests.route,), values)) <= _part_rows(requests, values)
+
+
+def _part_rows(requests: Requests, values: Sequence[Node]) -> int:
+    return requests.examples.wh.engine.memory() // (BYTES_PER_VALUE * (len(values) + 2))
+
+
+def _in_order_of_entities(requests: Requests) -> np.ndarray:
+    return requests.distinct[np.argsort(requests.entities[requests.distinct], kind="stable")]
+
+
+def _branches(requests: Requests, owners: np.ndarray, values: Sequence[Node]) -> Iterator[Branch]:
+    """The related rows of each run of `owners`, who are numbered from 0 within it."""
+    examples, most = requests.examples, min(_MOST_ROWS, _part_rows(requests, values))
+    rows = sum(requests.entity_rows(path) for path in paths_below((requests.route,), values))
+    weights = np.asarray(rows)[owners] + _ROWS_PER_REQUEST
+    # The requests of one entity share their rows, so a slice counts those once. A part counts them each time.
+    firsts = np.flatnonzero(np.diff(requests.entities[owners], prepend=-1))
+    slices = [*firsts[_runs(weights[firsts], most)], len(owners)]
+    starts = [start + cut for start, end in pairwise(slices) for cut in _runs(weights[start:end], most)]
+    slice_of = np.repeat(np.arange(len(slices) - 1, dtype=np.int32), np.diff(slices))
+    numbered = _numbered(requests, owners, slice_of)
+    tables = sliced(requests, numbered, values, most) if len(starts) >= _SLICE_FROM else {}
+    for start, end in pairwise([*starts, len(owners)]):
+        # A request that no part can hold is stored as narrowly as may be, since its rows go to disk.
+        stored = needs.inputs(values) if weights[start] > most else values
+        names = {f"v{position}": value for position, value in enumerate(stored)}
+        compiler = examples.template.another({t: one_slice(s, slice_of[start]) for t, s in tables.items()})
+        query = compiler.related(
+            requests.route, _run_of(numbered, requests.given, start, end), OWNER, requests.given, names
+        )
+        yield Branch.of(examples, query, names, np.arange(end - start, dtype=np.int32))
+
+
+def _runs(weights: np.ndarray, most: int) -> list[int]:
+    """Where to cut so that each run weighs at most `most`, or is a single item.
+
+    >>> _runs(np.array([2, 3, 9, 1, 1]), 5)
+    [0, 2, 3]
+    """
+    before = np.concatenate([[0], np.cumsum(weights)])
+    starts = [0]
+    while starts[-1] < len(weights):
+        end = int(np.searchsorted(before, before[starts[-1]] + most, side="right")) - 1
+        starts.append(max(end, starts[-1] + 1))
+    return starts[:-1]
+
+
+def _numbered(requests: Requests, owners: np.ndarray, slice_of: np.ndarray) -> exp.Table:
+    """The requests of `owners`, each with its SLICE and its place among them."""
+    engine = requests.examples.wh.engine
+    places = pa.table({ROW: owners, "place": np.arange(len(owners), dtype=np.int32), SLICE: slice_of})
+    query = fill(
+        "SELECT $given, place, $slice FROM $requests JOIN $places ON $left = $right",
+        given=[column(name) for name in requests.given.values()],
+        slice=column(SLICE),
+        requests=requests.stored,
+        places=engine.store(places),
+        left=column(ROW, "requests"),
+        right=column(ROW, "places"),
+    )
+    return engine.store(query, grouped_by="place")
+
+
+def _run_of(numbered: exp.Table, given: Mapping[Node, str], start: int, end: int) -> exp.Select:
+    return fill(
+        "SELECT $given, place - $start AS __owner FROM $requests WHERE place >= $start AND place < $end",
+        given=[column(name) for name in given.values()],
+        requests=numbered,
+        start=literal(start),
+        end=literal(end),
+    )

@@ -1,0 +1,146 @@
+"""What a list of examples asks of a related table, and how many rows the answer will have."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfe.compiler import needs, syntax
+from sqlfe.compiler.syntax import Sql, column, fill
+from sqlfe.computing.examples import ROW, Examples
+from sqlfe.formula.nodes import Aggregate, Cutoff, Node, Route
+
+OWNER = "__owner"
+ENTITY = "__entity"
+
+Path = tuple[Route, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Requests:
+    """A `stored` table of what each example brings to a `route`, in the `given` columns.
+
+    An example's OWNER is the first that brings just the same, and its ENTITY the first with the same key.
+    """
+
+    examples: Examples
+    route: Route
+    stored: exp.Table
+    given: Mapping[Node, str]
+
+    @classmethod
+    def of(cls, examples: Examples, path: Sequence[Route], values: Iterable[Node]) -> "Requests":
+        """What it takes to compute `values` at the end of a series of routes."""
+        route, first = path[0], _handed_down(examples, path, {f"v{n}": v for n, v in enumerate(values)})[0]
+        asked = needs.request(examples.context, route, list(first.values()))
+        given = {node: f"k{position}" for position, node in enumerate(asked)}
+
+        def first_with(nodes: Iterable[Node]) -> Sql:
+            keys = [column(given[node]) for node in nodes]
+            return fill("MIN($row) OVER (PARTITION BY $keys)", row=column(ROW), keys=keys)
+
+        firsts = {OWNER: first_with(given), ENTITY: first_with(needs.link_keys(route))}
+        asking = examples.query({name: node for node, name in given.items()})
+        stored = examples.wh.engine.store(syntax.select(firsts, asking, first=[syntax.star()]))
+        return cls(examples, route, stored, given)
+
+    @property
+    def owners(self) -> np.ndarray:
+        return self._firsts[OWNER]
+
+    @property
+    def entities(self) -> np.ndarray:
+        return self._firsts[ENTITY]
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The examples that are their own OWNER."""
+        return np.flatnonzero(self.owners == np.arange(len(self.owners)))
+
+    def release(self) -> None:
+        self.examples.wh.engine.release(self.stored)
+
+    def related(self, path: Sequence[Route], values: Mapping[str, Node]) -> exp.Select:
+        """OWNER and `values` for the rows at the end of `path`, which starts with this route."""
+        once = fill("SELECT * FROM $requests WHERE $row = __owner", requests=self.stored, row=column(ROW))
+        return self._followed(once, self.given, path, values)
+
+    def most_rows(self, paths: Iterable[Path]) -> int:
+        """A bound on the rows at the ends of `paths`, for all requests together, that reads none of them."""
+        times_asked = int(np.bincount(self.entities[self.distinct]).max(initial=0))
+        return times_asked * sum(self.examples.wh.rows(path[-1][-1].table) for path in paths)
+
+    def rows(self, path: Path) -> np.ndarray:
+        """The rows that each example adds to those of the examples before it. It reads every one."""
+        with self.examples.wh.engine.scratch():
+            return self._counted(self.related(path, {}))
+
+    def entity_rows(self, path: Path) -> np.ndarray:
+        """For each example, the rows that its entity sees at the last of its cutoffs.
+
+        That is at least what the example sees, and takes one pass however many cutoffs there are.
+        """
+        given = {node: self.given[node] for node in needs.link_keys(self.route)}
+        keys = [column(name) for name in (ENTITY, *given.values())]
+        values: dict[str, Sql] = {OWNER: column(ENTITY), **{name: column(name) for name in given.values()}}
+        if (cutoff := self.given.get(Cutoff())) is not None:
+            given[Cutoff()], values[cutoff] = cutoff, fill("MAX($x)", x=column(cutoff))
+        latest = syntax.select(values, self.stored, group=keys)
+        with self.examples.wh.engine.scratch():
+            return self._counted(self._followed(latest, given, path, {}))[self.entities]
+
+    @cached_property
+    def _firsts(self) -> dict[str, np.ndarray]:
+        query = syntax.select({name: column(name) for name in (ROW, OWNER, ENTITY)}, self.stored)
+        found = self.examples.wh.engine.fetch(query)
+        return {name: _by_example(found[ROW], found[name], len(found), np.int32) for name in (OWNER, ENTITY)}
+
+    def _followed(
+        self, query: exp.Select, given: Mapping[Node, str], path: Sequence[Route], values: Mapping[str, Node]
+    ) -> exp.Select:
+        for depth, columns in enumerate(_handed_down(self.examples, path, values)):
+            requests = self.examples.wh.engine.store(query) if depth else query
+            query = self.examples.compiler().related(path[depth], requests, OWNER, given, columns)
+            given = {node: name for name, node in columns.items()}
+        return query
+
+    def _counted(self, rows: exp.Select) -> np.ndarray:
+        query = fill("SELECT __owner, COUNT(*) AS n FROM $rows GROUP BY 1", rows=rows)
+        found = self.examples.wh.engine.fetch(query)
+        return _by_example(found[OWNER], found["n"], len(self.examples), np.int64)
+
+
+def paths_below(path: Path, values: Iterable[Node]) -> list[Path]:
+    """`path`, and those that go on from it to the aggregates nested in `values`."""
+    found = [path]
+    for route, aggregates in needs.by_route(needs.inputs(values)).items():
+        found += paths_below((*path, route), needs.row_values(aggregates))
+    return found
+
+
+def counts_along(path: Path) -> list[Node]:
+    """Values on the rows of a path's first route, for which the rest of the path must be followed."""
+    values: tuple[Node, ...] = ()
+    for route in reversed(path[1:]):
+        values = (Aggregate("Sum" if values else "Count", values, route),)
+    return list(values)
+
+
+def _handed_down(
+    examples: Examples, path: Sequence[Route], values: Mapping[str, Node]
+) -> list[Mapping[str, Node]]:
+    """For each route, what its rows must hold: what the next asks for, and at the end `values`."""
+    wanted = [values]
+    for route in reversed(path[1:]):
+        asked = needs.request(examples.context, route, list(wanted[0].values()))
+        wanted.insert(0, {f"k{position}": node for position, node in enumerate(asked)})
+    return wanted
+
+
+def _by_example(rows: pa.ChunkedArray, values: pa.ChunkedArray, examples: int, kind: type) -> np.ndarray:
+    found: np.ndarray = np.zeros(examples, kind)
+    found[rows.to_numpy()] = values.to_numpy()
+    return found

@@ -1,0 +1,94 @@
+"""Many aggregates over one stored table of related rows, also when their groups outgrow memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from typing import TypeVar
+
+import pyarrow as pa
+from sqlglot import exp
+
+from sqlfe.compiler import syntax
+from sqlfe.compiler.expressions import expression
+from sqlfe.compiler.grouping import Rows, pack
+from sqlfe.compiler.syntax import column, fill, literal
+from sqlfe.computing.branch import Branch
+from sqlfe.computing.requests import OWNER
+from sqlfe.errors import OutOfRoomError
+from sqlfe.formula.nodes import Aggregate, Node
+
+Result = TypeVar("Result")
+
+# A median holds every value of every group in memory, and is the one aggregate that cannot spill.
+_MEDIAN = "Median"
+
+
+def totals(
+    branch: Branch,
+    aggregates: Sequence[Aggregate],
+    work: Callable[[Node, pa.Array], Result],
+    until: Callable[[], bool] = lambda: False,
+) -> Iterator[Result]:
+    """`work` on each aggregate's column, on several threads and in no set order, `until` time is up."""
+    engine = branch.examples.wh.engine
+    too_large: list[Aggregate] = []
+
+    def run(batch: list[Aggregate]) -> list[Result]:
+        try:
+            found = branch.fetch(batch)
+        except OutOfRoomError:
+            too_large.extend(batch)
+            return []
+        return [work(*pair) for pair in branch.spread(batch, found)]
+
+    batches = (
+        pack(aggregates, own_scan_from=len(aggregates) + 1) if engine.is_distributed else pack(aggregates)
+    )
+    for results in engine.map(run, takewhile(lambda _: not until(), batches)):
+        yield from results
+    for batch in ([a for a in too_large if a.op != _MEDIAN], [a for a in too_large if a.op == _MEDIAN]):
+        for fewer in takewhile(lambda _: not until(), _lighter(batch)):
+            found = pa.concat_tables(_in_ranges(branch, fewer, 0, len(branch.owners)))
+            yield from (work(*pair) for pair in branch.spread(fewer, found))
+
+
+def _lighter(aggregates: Sequence[Aggregate]) -> list[list[Aggregate]]:
+    """Batches to run one at a time, with the engine's memory to themselves."""
+    if aggregates and aggregates[0].op == _MEDIAN:
+        return [[median] for median in aggregates]
+    return pack(aggregates)
+
+
+def _in_ranges(branch: Branch, batch: list[Aggregate], start: int, end: int) -> Iterator[pa.Table]:
+    """The batch for the owners from `start` to `end`, whose range is halved until it fits."""
+    template = "SELECT * FROM $rows WHERE __owner >= $start AND __owner < $end"
+    rows = fill(template, rows=branch.rows.source, start=literal(start), end=literal(end))
+    some = replace(branch, rows=replace(branch.rows, source=exp.Table(this=exp.Subquery(this=rows))))
+    if end - start == 1:
+        yield _median_by_sorting(some, batch[0]) if batch[0].op == _MEDIAN else some.fetch(batch)
+        return
+    try:
+        yield some.fetch(batch)
+    except OutOfRoomError:
+        middle = (start + end) // 2
+        yield from _in_ranges(branch, batch, start, middle)
+        yield from _in_ranges(branch, batch, middle, end)
+
+
+def _median_by_sorting(branch: Branch, median: Aggregate) -> pa.Table:
+    """The median of a single owner is that of its middle one or two values, and a sort can spill."""
+    engine, (operand,) = branch.examples.wh.engine, median.args
+    value, *tests = (expression(node, branch.rows.known, engine.dialect) for node in (operand, *median.where))
+    where = [fill("$x IS NOT NULL", x=value), *tests]
+    rows = syntax.select(
+        {OWNER: column(OWNER), "x": value}, syntax.aliased(branch.rows.source, "rows"), where=where
+    )
+    count = engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=rows))["n"][0].as_py()
+    middle = fill(
+        "SELECT * FROM $rows ORDER BY x LIMIT $limit OFFSET $offset",
+        rows=rows,
+        limit=literal(2 - count % 2),
+        offset=literal(max(count - 1, 0) // 2),
+    )
+    known = Rows(exp.Table(this=exp.Subquery(this=middle)), [OWNER], {operand: column("x")})
+    return replace(branch, rows=known).fetch([Aggregate(_MEDIAN, (operand,), median.route)])

@@ -1,0 +1,81 @@
+"""Work that is cut into parts gives the values of the plain interpreter."""
+
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from sqlfe.compiler import needs
+from sqlfe.computing import parts
+from sqlfe.computing.branch import Branch
+from sqlfe.engines.duckdb import DuckDBEngine
+from sqlfe.errors import OutOfRoomError
+from tests import operator_cases
+from tests.formulas import close_to, feature_set
+from tests.interpreter import interpret
+from tests.random_formulas import random_formulas
+from tests.worlds import random_world
+
+
+def solved(seed):
+    world = random_world(seed)
+    features = feature_set(world.context, random_formulas(world, seed))
+    columns = interpret(features.formulas.values(), world.context, world.tables)
+    return world, features, dict(zip(features.names, map(close_to, columns), strict=True))
+
+
+@pytest.fixture
+def cramped(monkeypatch):
+    """Plans as if memory held a few rows. Gives the tables that were sliced."""
+    slice_tables, seen = parts.sliced, []
+
+    def recorded(requests, numbered, values, rows):
+        tables = slice_tables(requests, numbered, values, 0)
+        seen.append(set(tables))
+        return tables
+
+    monkeypatch.setattr(DuckDBEngine, "memory", lambda _: 15_000)
+    monkeypatch.setattr(parts, "_MOST_ROWS", 30)
+    monkeypatch.setattr("sqlfe.computing.columns.surely_fits", lambda *_: False)
+    monkeypatch.setattr(parts, "_SLICE_FROM", 1)
+    monkeypatch.setattr(parts, "sliced", recorded)
+    return seen
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SQLFE_TEST_WORLDS", "8"))))
+def test_parts_and_slices_change_no_value(seed, cramped):
+    world, features, expected = solved(seed)
+    result = features.transform(world.warehouse)
+    assert bool(cramped) == bool(needs.by_route(needs.inputs(features.formulas.values())))
+    assert result["row"].to_pylist() == world.tables[world.context.root]["row"].to_pylist()
+    assert result.select(features.names).to_pydict() == expected
+
+
+def test_every_way_out_keeps_the_order(cramped, tmp_path):
+    world, features, expected = solved(1)
+    features.to_parquet(world.warehouse, tmp_path / "out.parquet")
+    assert any(cramped)
+    for result in (pq.read_table(tmp_path / "out.parquet"), features.stream(world.warehouse).read_all()):
+        assert result.column_names == world.tables[world.context.root].column_names + features.names
+        assert result.select(features.names).to_pydict() == expected
+
+
+def test_groups_that_outgrow_memory_are_taken_in_ranges_and_medians_by_sorting(monkeypatch):
+    fetch, refused = Branch.fetch, []
+
+    def without_room_for_medians(branch, aggregates, by=None):
+        if any(a.op == "Median" for a in aggregates) and "OFFSET" not in branch.rows.source.sql():
+            refused.append(aggregates)
+            raise OutOfRoomError("no room")
+        return fetch(branch, aggregates, by)
+
+    monkeypatch.setattr(Branch, "fetch", without_room_for_medians)
+    context = operator_cases.context()
+    formulas = ["Median(orders, amount)", "Median(orders, amount, where=[Above(amount, 5)])", "Count(orders)"]
+    features = feature_set(context, formulas)
+    expected = interpret(features.formulas.values(), context, operator_cases.tables())
+    result = features.transform(operator_cases.warehouse())
+    assert len(refused) > 2
+    assert [result[name].to_pylist() for name in features.names] == list(map(close_to, expected))
+    assert result["f0"].type == pa.float64()
