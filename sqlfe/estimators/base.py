@@ -18,6 +18,7 @@ from sqlfe.estimators.inputs import InputError, as_input_error, as_labels, as_ta
 from sqlfe.features.applying import require_warehouse
 from sqlfe.features.feature_set import FeatureSet
 from sqlfe.formula.names import Namer
+from sqlfe.schema import Role
 from sqlfe.search.discovery import discover
 from sqlfe.search.pool import Stage
 from sqlfe.warehouse import Warehouse, connect
@@ -105,8 +106,10 @@ class SearchEstimator(BaseEstimator):
     def _training(self, rows: pa.Table, labels: pa.Array) -> Iterator[tuple[Warehouse, str, list[str]]]:
         """A warehouse with these labels and no others, the target's name, and the columns that X lacks."""
         if (wh := self.warehouse) is None:
-            coded = [field.name for field in rows.schema if pa.types.is_dictionary(field.type)]
-            with self._alone(rows.append_column(self._target, labels), coded) as alone:
+            roles = {f.name: Role.CATEGORY for f in rows.schema if pa.types.is_dictionary(f.type)}
+            # Classes may look like dates, and must stay as they are.
+            roles[self._target] = Role.CATEGORY if pa.types.is_string(labels.type) else Role.NUMBER
+            with self._alone(rows.append_column(self._target, labels), roles) as alone:
                 yield alone, self._target, []
             return
         with _WAREHOUSE_LOCK, wh.engine.scratch():
@@ -139,15 +142,18 @@ class SearchEstimator(BaseEstimator):
     def _computed(self, features: FeatureSet, rows: pa.Table, wh: Warehouse | None = None) -> pa.Table:
         """The columns of `features` for `rows`."""
         if (wh := wh or self.warehouse) is None:
-            with self._alone(rows, []) as alone:
+            # Only columns that were times in training may be read as times, whatever this batch looks like.
+            fields = features.context.schema.table(self._root).fields
+            plain = [f.name for f in fields if not f.storage.is_time and f.name in rows.column_names]
+            with self._alone(rows, dict.fromkeys(plain, Role.UNUSABLE)) as alone:
                 return features.transform(alone).select(features.names)
         with _WAREHOUSE_LOCK:
             stored = as_stored(rows, self._root, stored_types(wh, self._root))
             return features.transform(wh, rows=stored).select(features.names)
 
-    def _alone(self, rows: pa.Table, categories: list[str]) -> Warehouse:
-        roles = {f"{self._root}.{name}": "category" for name in categories}
-        return connect({self._root: rows}, relationships=[], time_columns={}, roles=roles)
+    def _alone(self, rows: pa.Table, roles: dict[str, Role]) -> Warehouse:
+        located = {f"{self._root}.{name}": role.value for name, role in roles.items()}
+        return connect({self._root: rows}, relationships=[], time_columns={}, roles=located)
 
     @property
     def _root(self) -> str:

@@ -66,12 +66,16 @@ class Fold(Warehouse):
             *(Field(n, found[n], infer_role(n, found[n], keyed=(), unique=())[0]) for n in added),
         )
         table = replace(table, fields=fields, key=() if {*table.key} & {*self.absent} else table.key)
-        self.schema = Schema(tuple(table if t.name == root else t for t in wh.schema.tables), tuple(links))
+        self._schema = Schema(tuple(table if t.name == root else t for t in wh.schema.tables), tuple(links))
         self._identity = list(dict.fromkeys([*(table.key or keys), *times]))
         if cutoff and table.time:
             if extra := [name for name in added if name != target]:
                 raise InputError(f"The history in {root!r} has no column {extra[0]!r}. Drop it from X.")
             self._rows = wh.engine.store(self._with_history(list(found), target))
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
 
     def source(self, table: str) -> exp.Table:
         return self._rows if self.table_name(table) == self._root else super().source(table)

@@ -32,7 +32,7 @@ def _label(feature: Feature, classes: Sequence[str]) -> Columns:
 def _dummies(feature: Feature, classes: Sequence[str]) -> Columns:
     for number, part in enumerate(feature.parts, 1):
         flag = by_part(feature, [float(other is part) for other in feature.parts])
-        words = f"1 for the part {part.label}, and 0 for the others, of"
+        words = f"whether the part {part.label} holds"
         yield f"in_{number}", titled(flag, "InPart", words, feature, part.label)
 
 

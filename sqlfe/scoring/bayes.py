@@ -11,7 +11,7 @@ from sqlfe.scoring.partition import Partition
 from sqlfe.scoring.target import Target
 
 # A numerical target is predicted through at most this many intervals, each a score column in SQL.
-MAX_TARGET_CLASSES = 64
+MAX_TARGET_CLASSES = 32
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ and grows for as long as a split lowers that. Its structure cost is all of this 
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -24,7 +24,7 @@ from sqlfe.scoring.target import Target
 
 # These two keep a tree's SQL within what engines and readers can take.
 MAX_DEPTH = 24
-MAX_LEAVES = 1024
+MAX_LEAVES = 256
 _TARGET_CLASSES = 4
 _DRAWS_PER_TREE = 2
 
@@ -70,9 +70,16 @@ class Tree:
 
 
 def grow_trees(
-    variables: Sequence[Variable], target: Target, *, count: int = 10, seed: int = 0
+    variables: Sequence[Variable],
+    target: Target,
+    *,
+    count: int = 10,
+    seed: int = 0,
+    until: Callable[[], bool] = lambda: False,
 ) -> list[Tree]:
     """Up to `count` different trees of at least two splits; none if no variable has a positive level.
+
+    No tree is started once `until` is true.
 
     >>> a, b = np.indices((20, 20)).reshape(2, -1)
     >>> variables = [Variable(a * 1.0, False, 0.2), Variable(b * 1.0, False, 0.2)]
@@ -99,7 +106,7 @@ def grow_trees(
         tree = growth.grow(random)
         if tree is not None:
             trees.setdefault(_fingerprint(tree), tree)
-        if len(trees) == count:
+        if len(trees) == count or until():
             break
     return list(trees.values())
 

@@ -11,7 +11,9 @@ from sqlfe.features.records import Holdout, Model, Term
 from sqlfe.formula.nodes import Node
 from sqlfe.scoring.bayes import BayesModel, fit_bayes
 from sqlfe.search.aggregates import Aggregates
+from sqlfe.search.guided.stage import Guided
 from sqlfe.search.labels import Labelled
+from sqlfe.search.lasting import lasting
 from sqlfe.search.places import Place
 from sqlfe.search.pool import NATIVE, Entry, Pool, Stage, best_first
 from sqlfe.search.trees import Trees
@@ -35,7 +37,9 @@ class Weighing:
 
 
 def default_bayes_stages(root: Place) -> list[Stage]:
-    return [Aggregates(), Trees()]
+    if not root.children:
+        return [Aggregates(), Trees(count=20)]
+    return [Aggregates(), Guided(rounds=2), Trees()]
 
 
 def predictor_of(
@@ -57,7 +61,7 @@ def predictor_of(
 
 def weigh(pool: Pool, entries: Sequence[Entry], most: int | None = None) -> Weighing:
     """The best model on `entries` that uses at most `most` of them, besides the root's own columns."""
-    entries = best_first(entry for entry in entries if entry.level)
+    entries = best_first(lasting(pool, (entry for entry in entries if entry.level)))
     partitions = {entry.formula: entry.partition for entry in entries}
 
     def parts_of(formula: Node, values: Values) -> tuple[Node, np.ndarray]:
@@ -92,4 +96,6 @@ def _weighing(fitted: BayesModel, entries: Sequence[Entry]) -> Weighing:
         term = Term(round(float(weight), _DECIMALS), round(float(importance), _DECIMALS), rows)
         weighted.append(replace(entry, term=term))
     means = () if fitted.class_means is None else tuple(fitted.class_means.tolist())
-    return Weighing(weighted, Model(tuple(baseline.round(12).tolist()), fitted.smoothing, len(weighted), means))
+    return Weighing(
+        weighted, Model(tuple(baseline.round(12).tolist()), fitted.smoothing, len(weighted), means)
+    )

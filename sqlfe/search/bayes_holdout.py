@@ -32,9 +32,8 @@ def held_out_predictions(
         return np.column_stack([values.data for values in evaluator.values(formulas).values()])
 
     full = predicted(weighing)
-    holdout = Holdout(
-        metric, split, len(held), *(_measured(metric, held.y, p) for p in (predicted(plain), full))
-    )
+    without, with_features = (_measured(metric, held.y, p) for p in (predicted(plain), full))
+    holdout = Holdout(metric, split, len(held), without, with_features)
     if not held.classes:
         return holdout, (_calibration(held.y, full[:, 0]),)
     sizes = np.bincount(held.y)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from sqlfe import progress
 from sqlfe.features.divisions import among
-from sqlfe.formula.nodes import Choice, Node, call, constant
+from sqlfe.formula.nodes import Choice, Column, Node, call, constant
 from sqlfe.formula.wording import notation, written
 from sqlfe.scoring.trees import Split, Tree, Variable, grow_trees
+from sqlfe.search.lasting import lasting
 from sqlfe.search.pool import Entry, Pool, best_first
 from sqlfe.search.settings import check_whole
 
@@ -35,11 +36,13 @@ class Trees:
     def run(self, pool: Pool) -> None:
         progress.advance("Trees", 0)
         task = pool.task
-        entries = best_first(entry for entry in pool.entries.values() if entry.stage != STAGE)
+        entries = best_first(
+            lasting(pool, (entry for entry in pool.entries.values() if entry.stage != STAGE))
+        )
         entries = entries[: max(_MIN_VARIABLES, _MAX_CELLS // len(task.y))]
         values = pool.evaluator.values(entry.formula for entry in entries)
         variables = [Variable(values[e.formula].data, e.is_category, e.level) for e in entries]
-        trees = grow_trees(variables, task.target, count=self.count, seed=task.seed)
+        trees = grow_trees(variables, task.target, count=self.count, seed=task.seed, until=task.clock.is_up)
         progress.advance("Trees", 0.5)
         pool.admit({_formula(t, entries): task.base_price + t.structure_cost for t in trees}, STAGE)
 
@@ -52,13 +55,14 @@ def _formula(tree: Tree, entries: Sequence[Entry]) -> Node:
     tested = list(dict.fromkeys(entries[split.variable].formula for split in splits))
     named, others = tested[:_NAMED_VARIABLES], len(tested[_NAMED_VARIABLES:])
     operands = [*map(notation, named), *["..."] * bool(others), f"{tree.leaves} leaves"]
-    words = "; ".join(written(formula, "words") for formula in named)
+    words = [notation(f) if isinstance(f, Column) else f"({written(f, 'words')})" for f in named]
+    *first, last = [*words, *[f"{others} more"] * bool(others)]
+    subjects = f"{', '.join(first)} and {last}" if first else last
     return call(
         "Named",
         _branch(tree.root, entries),
         f"Tree({', '.join(operands)})",
-        f"the leaf, out of {tree.leaves}, of a decision tree on {words}"
-        + f"; and {others} more" * bool(others),
+        f"the leaf, out of {tree.leaves}, of a decision tree on {subjects}",
     )
 
 

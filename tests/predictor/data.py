@@ -5,7 +5,7 @@ import pyarrow as pa
 
 import sqlfe
 
-ODD = "it's ${a} \\ \"b\""
+ODD = 'it\'s ${a} \\ "b"'
 
 
 def with_gaps(values, random, share=0.1):
@@ -72,6 +72,8 @@ def shop(seed=0, customers=120, months=6):
 
 
 def shop_warehouse(tables, history=False):
-    links = [sqlfe.Relationship("customers", child, "customer_id", "customer_id") for child in ("orders", "labels")]
+    links = [
+        sqlfe.Relationship("customers", child, "customer_id", "customer_id") for child in ("orders", "labels")
+    ]
     times = {"orders": "placed"} | ({"labels": "as_of"} if history else {})
     return sqlfe.connect(tables, relationships=links, time_columns=times)

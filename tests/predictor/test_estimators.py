@@ -37,15 +37,31 @@ def run(sql, tables):
 def test_every_kind_of_table_gives_the_same_model():
     inputs, targets = data.people(400)
     frame = inputs.to_pandas()
-    kinds = [inputs, frame, pl.from_arrow(inputs), frame.to_numpy(), [list(r.values()) for r in inputs.to_pylist()]]
-    first, *others = (sqlfe.BayesClassifier(stages=[]).fit(x, targets["kind"]).predict_proba(x) for x in kinds)
+    kinds = [
+        inputs,
+        frame,
+        pl.from_arrow(inputs),
+        frame.to_numpy(),
+        [list(r.values()) for r in inputs.to_pylist()],
+    ]
+    first, *others = (
+        sqlfe.BayesClassifier(stages=[]).fit(x, targets["kind"]).predict_proba(x) for x in kinds
+    )
     assert np.ptp(first, axis=0).min() > 0.1
     for probabilities in others:
         assert probabilities == pytest.approx(first, abs=1e-5)
 
 
 @pytest.mark.parametrize(
-    "labels", [["b", "B", "é"], [10, 9, -1], [2**60 + 1, 2**60, 3], [True, False, True], [1.0, 0.0, 2.0]]
+    "labels",
+    [
+        ["b", "B", "é"],
+        [10, 9, -1],
+        [2**60 + 1, 2**60, 3],
+        [True, False, True],
+        [1.0, 0.0, 2.0],
+        ["2024-01-01", "2023-01-01", "2022-01-01"],
+    ],
 )
 def test_classes_come_back_as_they_were_given(labels):
     x, y = np.arange(90.0)[:, None], np.repeat(labels, 30)
@@ -58,6 +74,12 @@ def test_whole_numbers_marked_as_categories_are_categories():
     model = sqlfe.BayesClassifier(stages=[]).fit(x, np.arange(300) % 2)
     assert model.predictor_.inputs.summary()["type"].to_pylist() == ["category"]
     assert model.score(x, np.arange(300) % 2) == 1
+
+
+def test_a_batch_that_looks_like_dates_is_read_as_in_training():
+    x = pa.table({"code": ["2024-01-01", "a", "b", "c"] * 30})
+    model = sqlfe.BayesClassifier(stages=[]).fit(x, [1, 0, 0, 0] * 30)
+    assert model.predict(x[:1]).tolist() == [1]
 
 
 def test_the_target_in_x_is_no_input_and_may_be_absent_later(shop):
@@ -79,7 +101,9 @@ def test_cross_validation_and_grid_search_on_a_warehouse(shop):
     pipeline = make_pipeline(sqlfe.FeatureTransformer(wh, **TASK, model="linear"), LogisticRegression())
     with parallel_config(backend="threading"):
         assert cross_val_score(pipeline, x, y, cv=2, scoring="roc_auc", n_jobs=2).min() > 0.58
-    search = GridSearchCV(sqlfe.BayesClassifier(wh, **TASK), {"stages": [[], STAGES]}, cv=2, scoring="roc_auc")
+    search = GridSearchCV(
+        sqlfe.BayesClassifier(wh, **TASK), {"stages": [[], STAGES]}, cv=2, scoring="roc_auc"
+    )
     assert search.fit(x, y).best_params_ == {"stages": STAGES}
     assert clone(search).estimator.warehouse is wh
 
@@ -105,7 +129,9 @@ def test_unnamed_and_repeated_rows_are_rows_of_the_table(shop):
     model = sqlfe.BayesClassifier(wh, **TASK, target="churned")
     drawn = np.random.default_rng(0).integers(0, len(x), len(x))
     expected = clone(model).fit(x.iloc[drawn], y.iloc[drawn]).predict_proba(x)
-    assert model.fit(x.to_numpy()[drawn], y.to_numpy()[drawn]).predict_proba(x.to_numpy()) == pytest.approx(expected)
+    assert model.fit(x.to_numpy()[drawn], y.to_numpy()[drawn]).predict_proba(x.to_numpy()) == pytest.approx(
+        expected
+    )
 
 
 def test_a_fold_reads_no_labels_but_its_own():

@@ -23,7 +23,9 @@ def fitted(target):
 
 
 def numbers(table, prefix="", suffix=""):
-    return np.column_stack([table[n] for n in table.column_names if n.startswith(prefix) and n.endswith(suffix)])
+    return np.column_stack(
+        [table[n] for n in table.column_names if n.startswith(prefix) and n.endswith(suffix)]
+    )
 
 
 def noise(task):
@@ -132,7 +134,9 @@ def test_held_out_rows_give_a_score_and_curves(target):
 
 @pytest.mark.parametrize("most", [0, 1])
 def test_max_features_bounds_the_built_variables(most):
-    predictor = sqlfe.fit_predictor(fitted("kind")[0], table="people", target="kind", max_features=most, holdout=0)
+    predictor = sqlfe.fit_predictor(
+        fitted("kind")[0], table="people", target="kind", max_features=most, holdout=0
+    )
     assert len(predictor.inputs) == most
 
 
@@ -149,7 +153,8 @@ def test_a_saved_predictor_runs_without_the_search(tmp_path):
     fitted("kind")[1].save(tmp_path / "p.json")
     pq.write_table(data.strangers(), tmp_path / "people.parquet")
     script = (
-        "import sys, sqlfe; print(len(sqlfe.load_predictor('p.json').predict(sqlfe.connect('people.parquet'))),"
+        "import sys, sqlfe; wh = sqlfe.connect('people.parquet');"
+        "print(len(sqlfe.load_predictor('p.json').predict(wh)),"
         "[m for m in ('sqlfe.search', 'numba', 'lightgbm', 'sklearn') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "5 []\n"

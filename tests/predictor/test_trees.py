@@ -9,7 +9,9 @@ from tests.predictor import data
 
 def grown(wh, target, count=5, **options):
     stages = [sqlfe.Trees(count)]
-    return sqlfe.discover(wh, table="people", target=target, stages=stages, holdout=0, max_features=None, **options)
+    return sqlfe.discover(
+        wh, table="people", target=target, stages=stages, holdout=0, max_features=None, **options
+    )
 
 
 @pytest.mark.parametrize("target", ["kind", "flag", "amount"])

@@ -1,0 +1,30 @@
+"""Categories that say nothing about later rows, because their values come and go."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from sqlfe.formula.nodes import Node
+from sqlfe.search.pool import Entry, Pool
+from sqlfe.search.values import Values
+
+_LATEST_SHARE = 0.25
+_MOST_NEW = 0.33
+
+
+def lasting(pool: Pool, entries: Iterable[Entry]) -> list[Entry]:
+    """`entries`, less the categories in which many of the latest rows have a value that is new.
+
+    Such a column names a person or a season. It fits the training rows, and crowds out what would last.
+    """
+    entries, times = list(entries), pool.task.labelled.times
+    if times is None or not np.ptp(times):
+        return entries
+    is_late = times > min(np.quantile(times, 1 - _LATEST_SHARE), times[times < times.max()].max())
+
+    def if_fleeting(formula: Node, values: Values) -> Node | None:
+        earlier = np.bincount(values.data[~is_late], minlength=values.data.max() + 1)
+        return formula if np.mean(earlier[values.data[is_late]] == 0) > _MOST_NEW else None
+
+    fleeting = set(pool.evaluator.map([e.formula for e in entries if e.is_category], if_fleeting))
+    return [entry for entry in entries if entry.formula not in fleeting]
