@@ -36,6 +36,10 @@ def qualified(name: str) -> exp.Table:
     return syntax.table(*parts)
 
 
+def _reads(query: Sql, name: str) -> bool:
+    return any(table.name == name and not table.db for table in query.find_all(exp.Table))
+
+
 @dataclass
 class Export:
     """One way to write the features down. See `FeatureSet.to_sql`."""
@@ -47,6 +51,8 @@ class Export:
     rows: str | None = None
     as_of: Moment | None = None
     source: Warehouse | None = None
+    # Whether the mapped tables are copies of the source's, with its queries already applied.
+    maps_results: bool = False
     # Once the query is built: the steps that hold learned values, and the stored tables that it names.
     learned: dict[str, Learned] = field(default_factory=dict)
     stored: dict[str, exp.Table] = field(default_factory=dict)
@@ -94,7 +100,12 @@ class Export:
         """`locate` gives the place of each stored table, a file included, in place of `tables`."""
         wh, mapped = self.source, self.tables or {}
         readers = {} if wh is None else wh.readers if self.dialect == "duckdb" and not locate else wh.queries
-        defined = {name: reader for name, reader in readers.items() if name not in mapped}
+        # Where a query refines the stored table of its own name, it is that table that is mapped.
+        defined = {
+            name: reader
+            for name, reader in readers.items()
+            if name not in mapped or (_reads(reader, name) and not self.maps_results)
+        }
 
         def place(name: str) -> exp.Table:
             if name in defined:

@@ -1,18 +1,20 @@
 """Running an export on its engine, and comparing the result with the warehouse's own."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlglot import exp
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.dialects.rewriting import verbatim
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql
+from sqlfe.computing.columns import in_order
+from sqlfe.computing.examples import POSITION
 from sqlfe.engines.base import Engine
 from sqlfe.engines.target import Target, opened
 from sqlfe.errors import EngineError, TaskError
@@ -26,6 +28,7 @@ RELATIVE_TOLERANCE = 1e-9
 DUST = 1e-12
 
 _PORTABLE_FORMS = {Storage.LABEL: "text", Storage.OTHER: "text", Storage.TIMESTAMP_NS: "timestamp_ns"}
+_COMPARED_FORMS = {**_PORTABLE_FORMS, Storage.TIMESTAMP_TZ: "timestamp_tz"}
 
 
 @dataclass(frozen=True)
@@ -75,30 +78,22 @@ def verify(job: Job, on: Any, tables: Mapping[str, str] | None, upload: bool) ->
         raise TaskError(
             "`upload` copies the data to the engine `on`, so it needs that, and takes no `tables`."
         )
-    if on is None:
-        return _verify_on(job, job.wh.engine, tables)
-    with opened(on) as target:
-        return _verify_on(job, target, _uploaded(job, target) if upload and not job.problems() else tables)
+    with nullcontext(job.wh.engine) if on is None else opened(on) as engine:
+        if problems := job.problems():
+            return Verification(engine.dialect, len(job.features), problems=tuple(problems))
+        tables = _uploaded(job, cast(Target, engine)) if upload else tables
+        export = Export(job.context, job.features, engine.dialect, tables, source=job.wh, maps_results=upload)
+        return _compare(job, engine, export.text())
 
 
-def _verify_on(job: Job, engine: Engine | Target, tables: Mapping[str, str] | None) -> Verification:
-    wh, dialect, count = job.wh, engine.dialect, len(job.features)
-    if problems := job.problems():
-        return Verification(dialect, count, problems=tuple(problems))
-    # Rows that agree on what the features read of them have the same features, so that lines them up.
-    own = wh.columns(job.context.root)
-    read = requirements.reads(job.context, job.features.values()).read
-    key = job.context.schema.table(job.context.root).key
-    keys = {name: own[name] for name in own if (None, name) in read or name in key} or dict(
-        [*own.items()][:1]
-    )
-    with job.numbered() as query:
-        expected = wh.engine.fetch(_compared(query, keys, job, wh.engine.dialect))
-    text = Export(job.context, job.features, dialect, tables, source=wh).text()
+def _compare(job: Job, engine: Engine | Target, text: str) -> Verification:
+    dialect, count, keys = engine.dialect, len(job.features), _aligning_columns(job)
+    expected = _expected(job, keys)
+    values = _portable(keys, _COMPARED_FORMS, dialect) | {name: syntax.column(name) for name in job.features}
     where = [] if job.where is None else [syntax.user_sql(job.where, "condition")]
+    query = syntax.select(values, syntax.aliased(verbatim(f"\n{text}\n"), job.context.root), where=where)
     try:
-        found = engine.fetch(_compared(verbatim(f"\n{text}\n"), keys, job, dialect, where))
-        found = found.cast(expected.schema)
+        found = engine.fetch(query).cast(expected.schema)
     except (EngineError, pa.ArrowException) as error:
         return Verification(dialect, count, problems=(str(error),))
     if len(found) != len(expected):
@@ -138,12 +133,24 @@ def _order(rows: pa.Table, keys: Sequence[str]) -> pa.Array:
     return pc.sort_indices(numbered, [(name, "ascending") for name in numbered.column_names])
 
 
-def _compared(
-    result: Sql, keys: Mapping[str, Storage], job: Job, dialect: str, where: Sequence[Sql] = ()
-) -> exp.Select:
-    forms = {**_PORTABLE_FORMS, Storage.TIMESTAMP_TZ: "timestamp_tz"}
-    values = _portable(keys, forms, dialect) | {name: syntax.column(name) for name in job.features}
-    return syntax.select(values, syntax.aliased(result, job.context.root), where=where)
+def _aligning_columns(job: Job) -> dict[str, Storage]:
+    """Rows that agree on what the features read of them have the same features, so that lines them up."""
+    own = job.wh.columns(job.context.root)
+    read = requirements.reads(job.context, job.features.values()).read
+    key = job.context.schema.table(job.context.root).key
+    names = [name for name in own if (None, name) in read or name in key] or list(own)[:1]
+    return {name: own[name] for name in names}
+
+
+def _expected(job: Job, keys: Mapping[str, Storage]) -> pa.Table:
+    engine, result = job.wh.engine, job.table()
+    with engine.scratch():
+        stored = engine.store(
+            result.select(list(keys)).append_column(POSITION, pa.array(np.arange(len(result))))
+        )
+        values = _portable(engine.describe(stored), _COMPARED_FORMS, engine.dialect)
+        own = in_order(engine.fetch(syntax.select(values, stored)), POSITION)
+    return pa.table([*own.columns, *(result[name] for name in job.features)], [*keys, *job.features])
 
 
 def _uploaded(job: Job, target: Target) -> dict[str, str]:

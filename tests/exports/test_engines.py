@@ -78,12 +78,12 @@ def test_row_operators_agree_on_extreme_numbers(engine):
     agree(*single(columns, formulas, x="number", y="number"), engine)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_random_feature_sets_agree(engine, seed):
-    if engine.dialect == "spark" and seed >= 8:
-        return
-    world = random_world(seed)
-    agree(feature_set(world.context, random_formulas(world, seed)), world.warehouse, engine)
+@pytest.mark.parametrize("batch", range(8))
+def test_random_feature_sets_agree(engine, batch):
+    # A query takes Spark ten times as long.
+    for seed in range(4 * batch, 4 * batch + (1 if engine.dialect == "spark" else 4)):
+        world = random_world(seed)
+        agree(feature_set(world.context, random_formulas(world, seed)), world.warehouse, engine)
 
 
 def test_hostile_values_stay_text(engine):

@@ -134,7 +134,7 @@ def test_a_cut_or_garbled_file_is_refused(tmp_path):
 
 @pytest.mark.parametrize("attempt", ATTEMPTS)
 def test_no_name_value_or_label_becomes_sql(tmp_path, attempt):
-    """Every text that is the user's gets the attempt appended, alike in all places, so the file stays valid."""
+    """Each of the user's texts gets the attempt appended, alike in all places, so the file stays valid."""
     ours = {"format", "node", "op", "type", "storage", "role"}
 
     def poisoned(value, key=None):

@@ -1,10 +1,15 @@
+import duckdb
 import pyarrow as pa
 import pytest
 
 import sqlfe
 from sqlfe.engines.target import opened
+from sqlfe.formula.context import Context
+from sqlfe.formula.nodes import Column, call
+from sqlfe.formula.operator import Kind
 from tests.exports import shop
 from tests.exports.shop import MAR, TABLES
+from tests.formulas import feature_set
 
 
 def verified(table, change, **options):
@@ -96,3 +101,19 @@ def test_an_engine_that_cannot_be_reached_is_an_error(postgres):
         shop.features().verify(shop.warehouse(), on=f"{postgres.rpartition('/')[0]}/no_such_database")
     with pytest.raises(sqlfe.TaskError, match="`on` must be"):
         shop.features().verify(shop.warehouse(), on="mysql")
+
+
+def test_root_columns_of_any_type_line_the_rows_up(engine):
+    connection = duckdb.connect()
+    connection.execute("""
+        CREATE TABLE t AS SELECT uuid() AS id, CAST(['b', 'a'][n + 1] AS ENUM('b', 'a')) AS kind, [n] AS items,
+            CAST(n AS UBIGINT) AS big, CAST(n AS HUGEINT) AS huge, TIME '09:30' AS hour,
+            CAST('2024-01-01 00:00:00.0000009' AS TIMESTAMP_NS) AS seen, CAST('2024-01-01' AS TIMESTAMP_S) AS day
+        FROM range(2) AS r(n)""")
+    wh = shop.opened(connection)
+    formulas = [Column(name, Kind.CATEGORY) for name in ("id", "kind", "big", "huge", "hour")]
+    formulas += [call("Days", Column(name, Kind.TIME)) for name in ("seen", "day")]
+    outcome = feature_set(Context(wh.schema, "t"), formulas).verify(
+        wh, on=engine.on, upload=engine.on is not None
+    )
+    assert outcome.ok, str(outcome)
