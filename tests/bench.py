@@ -11,6 +11,9 @@ from sqlfe.formula.wording import notation
 from sqlfe.search.places import Map, Place
 from tests.formulas import close_to, feature_set
 
+# For tests that need some features, and not the best.
+PLAIN = (sqlfe.Aggregates(candidates=30),)
+
 
 class Bench:
     """`script` makes the tables. A link reads "child.a,b -> parent.c,d"; `declared` goes to `connect`."""

@@ -28,14 +28,15 @@ class Dating:
     def dated(self, link: Link, source: str | None) -> Link | None:
         """`link` with the parents that date its rows, or None if those rows could be from any time.
 
-        `source` is the table of the parent row that the link starts at, if it starts at one.
+        `source` is the table of the parent row that the link starts at, unless that was only looked up.
         """
         if not self._context.cutoff or self._context.time_of(link.table):
             return link
         routes = self.routes(link.table)
         passed = [via for via in routes if (via[0].table, via[0].own) == (source, link.other)]
-        others = [via for via in routes if via not in passed]
-        if not all(map(self._clock, others)):
+        others = [via for via in routes if via not in passed and self._clock(via)]
+        # The rows of an undated root are at every time, and so are those that hang from them.
+        if not passed and len(others) < len(routes):
             return None
         if others and len(routes) > 1:
             others = self._deciding(link.table, others, passed)

@@ -29,7 +29,7 @@ def described(entries: Sequence[Entry], context: Context) -> tuple[Feature, ...]
             else namer.feature(e.formula),
             e.formula,
             e.stage,
-            e.level,
+            float(e.level),
             float(LN2 + e.price),
             _parts(e) if e.level else (),
             _division(e) if e.level else None,

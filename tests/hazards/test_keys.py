@@ -135,7 +135,7 @@ def test_a_signal_five_tables_down_is_reached(stages):
             FROM t{level - 1}, range(2);"""
     bench = Bench(script, *(f"t{n + 1}.up -> t{n}.id" for n in range(5)), root="t0")
     features = bench.discover(stages=stages)
-    assert "(t5, x)" in formulas_of(features)[0] and features.features[0].level > 0.5
+    assert "x" in features.reads(features.names[0])["t5"] and features.features[0].level > 0.5
     bench.applied(features)
 
 

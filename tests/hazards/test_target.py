@@ -4,7 +4,7 @@ import pytest
 import sqlfe
 from sqlfe.formula.nodes import Aggregate, Column
 from sqlfe.formula.operator import Kind
-from tests.bench import Bench, formulas_of, shop_bench, uniform
+from tests.bench import PLAIN, Bench, formulas_of, shop_bench, uniform
 from tests.formulas import close_to
 
 LOANS = """
@@ -63,8 +63,9 @@ def test_a_row_that_is_older_than_its_cutoff_never_reads_its_own_label():
 
 def test_the_search_finds_earlier_labels_but_not_open_ones():
     habit = many_loans(f"{uniform('c', 'n')} < 0.2 + 0.6 * (c % 2)")
-    assert ", y" in formulas_of(loans(habit, horizon=5).discover())[0]
-    assert not any(", y" in text for text in formulas_of(loans(habit, horizon=500).discover()))
+    known, still_open = (loans(habit, horizon=days).discover() for days in (5, 500))
+    assert "y" in known.reads(known.names[0])["loans"]
+    assert "y" not in still_open.reads().get("loans", ())
     assert len(loans(many_loans(f"{uniform('c', 'n')} < 0.5"), horizon=5).discover()) <= 2
 
 
@@ -92,7 +93,7 @@ def test_where_picks_the_rows_to_answer_for_and_leaves_their_history_whole():
 )
 def test_a_recoding_of_the_target_is_left_out_and_named(copy):
     bench = shop_bench(f"CREATE OR REPLACE TABLE people AS SELECT *, {copy} AS outcome FROM people")
-    features = bench.discover()
+    features = bench.discover(stages=PLAIN)
     assert [remark.subject for remark in features.findings.suspected] == ["people.outcome"]
     assert not any("outcome" in text for text in features.summary()["formula"].to_pylist())
 
@@ -161,9 +162,9 @@ def test_one_class_is_an_error():
 
 def test_rows_without_a_label_are_not_learned_from_but_get_features():
     unlabelled = shop_bench("UPDATE people SET y = NULL WHERE id >= 250")
-    features = unlabelled.discover()
+    features = unlabelled.discover(stages=PLAIN)
     assert features.findings.labelled_rows == 250
-    assert features.formulas == shop_bench().discover(where="id < 250").formulas
+    assert features.formulas == shop_bench().discover(where="id < 250", stages=PLAIN).formulas
     assert len(unlabelled.applied(features)[features.names[0]]) == 300
 
 

@@ -3,7 +3,7 @@ import pytest
 import sqlfe
 from sqlfe.formula.nodes import Aggregate, Column
 from sqlfe.formula.operator import Kind
-from tests.bench import Bench, formulas_of, shop, shop_bench
+from tests.bench import PLAIN, Bench, formulas_of, shop, shop_bench
 from tests.formulas import close_to
 
 
@@ -66,7 +66,7 @@ def test_a_day_lasts_24_hours_across_a_clock_change():
 
 def test_an_event_without_a_time_is_left_out_and_counted(tmp_path):
     assert events("('2024-02-01', 1), (NULL, 10)").values("Sum(accounts.events, amount)") == [[1]]
-    features = shop_bench("INSERT INTO orders SELECT 1, NULL, 5, 'web' FROM range(3)").discover()
+    features = shop_bench("INSERT INTO orders SELECT 1, NULL, 5, 'web' FROM range(3)").discover(stages=PLAIN)
     (caution,) = features.findings.cautions
     assert caution.subject == "orders.placed" and caution.reason.startswith("3 rows have no time")
     features.report(tmp_path / "report.html")
@@ -147,6 +147,25 @@ def test_undated_lines_wait_for_their_order_when_reached_through_a_product():
     assert bench.values(Aggregate("Sum", (AMOUNT,), route), *refunds) == [[11], [0]]
 
 
+def test_undated_games_are_reached_by_both_teams_and_wait_for_their_day():
+    script = """
+        CREATE TABLE people AS SELECT unnest([1, 2]) AS id, DATE '2024-03-01' AS as_of;
+        CREATE TABLE days AS FROM (VALUES (1, DATE '2024-02-01'), (2, '2024-04-01')) v(id, t);
+        CREATE TABLE games AS FROM (VALUES (1, 2, 1), (1, 2, 1), (2, 1, 1), (1, 2, 2)) v(home, away, day);
+    """
+    links = "games.home -> people.id", "games.away -> people.id", "games.day -> days.id"
+    bench = Bench(script, *links, times={"days": "t"}, cutoff="as_of")
+    counts = (Aggregate("Count", (), child.route) for child in bench.place.children)
+    assert bench.values(*counts) == [[2, 1], [1, 2]]
+
+
+def test_the_lines_of_other_rows_of_an_undated_root_are_out_of_reach():
+    script = ORDERS + "ALTER TABLE orders ADD product INT DEFAULT 1"
+    links = "orders.product -> products.id", "lines.order_id -> orders.id", "lines.product -> products.id"
+    bench = Bench(script, *links, times={"products": "t"}, root="orders", cutoff="t")
+    assert [child.route[-1].other for child in bench.place.children] == [("order_id",)]
+
+
 def test_a_row_is_dated_by_an_ancestor_however_far_up():
     chain = "".join(f"CREATE TABLE t{n} AS SELECT unnest([1, 2]) AS id, 1 AS person;" for n in range(6))
     script = f"{ORDERS} {chain}"
@@ -174,13 +193,17 @@ def test_rows_and_columns_that_are_known_late_wait():
 
 def test_undeclared_dates_past_the_cutoff_get_a_warning():
     closing = "ALTER TABLE orders ADD closed TIMESTAMP; UPDATE orders SET closed = placed + INTERVAL 20 DAY;"
-    (caution,) = shop_bench(closing).discover().findings.cautions
+    (caution,) = shop_bench(closing).discover(stages=PLAIN).findings.cautions
     assert caution.subject == "orders.closed" and "known_at" in caution.reason
-    assert not shop_bench(closing, known_at={"orders.amount": "closed"}).discover().findings.cautions
+    assert (
+        not shop_bench(closing, known_at={"orders.amount": "closed"}).discover(stages=PLAIN).findings.cautions
+    )
 
 
 def test_a_dated_table_declared_as_undated_gets_a_warning():
-    (caution,) = Bench(shop(), "orders.person -> people.id", cutoff="as_of").discover().findings.cautions
+    (caution,) = (
+        Bench(shop(), "orders.person -> people.id", cutoff="as_of").discover(stages=PLAIN).findings.cautions
+    )
     assert caution.subject == "orders.placed" and "time_columns" in caution.reason
 
 

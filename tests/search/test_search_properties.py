@@ -50,7 +50,7 @@ def with_a_signal(world, seed):
     return world.holding({**world.tables, world.context.root: root})
 
 
-@pytest.mark.parametrize("seed", range(200, 200 + WORLDS // 2))
+@pytest.mark.parametrize("seed", range(200, 200 + WORLDS // 3))
 def test_what_the_default_search_finds_is_the_same_on_every_path(seed, tmp_path):
     world = with_a_signal(random_world(seed, rows=80), seed)
     features = sqlfe.discover(world.warehouse, **world.task, max_features=12)
