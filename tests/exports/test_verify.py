@@ -106,9 +106,11 @@ def test_an_engine_that_cannot_be_reached_is_an_error(postgres):
 def test_root_columns_of_any_type_line_the_rows_up(engine):
     connection = duckdb.connect()
     connection.execute("""
-        CREATE TABLE t AS SELECT uuid() AS id, CAST(['b', 'a'][n + 1] AS ENUM('b', 'a')) AS kind, [n] AS items,
+        CREATE TABLE t AS
+        SELECT uuid() AS id, CAST(['b', 'a'][n + 1] AS ENUM('b', 'a')) AS kind, [n] AS items,
             CAST(n AS UBIGINT) AS big, CAST(n AS HUGEINT) AS huge, TIME '09:30' AS hour,
-            CAST('2024-01-01 00:00:00.0000009' AS TIMESTAMP_NS) AS seen, CAST('2024-01-01' AS TIMESTAMP_S) AS day
+            CAST('2024-01-01 00:00:00.0000009' AS TIMESTAMP_NS) AS seen,
+            CAST('2024-01-01' AS TIMESTAMP_S) AS day
         FROM range(2) AS r(n)""")
     wh = shop.opened(connection)
     formulas = [Column(name, Kind.CATEGORY) for name in ("id", "kind", "big", "huge", "hour")]
