@@ -39,7 +39,7 @@ def connect(
     temp_directory: str | None = None,
     spark: Any = None,
 ) -> Warehouse:
-    """Open a source for reading: a DuckDB file or connection, a folder, a file, a dict of tables or a TOML file.
+    """Open a source for reading: a DuckDB file or connection, a folder, a file, a dict or a TOML file.
 
     `relationships` and `time_columns` are inferred when None, and otherwise mean exactly what they list.
     With `infer`, they add to what is inferred or configured instead. `roles`, `known_at` and `formats` are

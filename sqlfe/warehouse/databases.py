@@ -24,7 +24,8 @@ _TABLES = """
     ORDER BY database_name = 'temp', schema_name, name
 """
 _CONSTRAINTS = """
-    SELECT database_name, schema_name, table_name, constraint_column_names, referenced_table, referenced_column_names
+    SELECT database_name, schema_name, table_name, constraint_column_names,
+        referenced_table, referenced_column_names
     FROM duckdb_constraints()
     WHERE constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') AND database_name IN (current_database(), 'temp')
     ORDER BY ALL
@@ -53,9 +54,9 @@ def attach(engine: DuckDBEngine, path: Path) -> None:
     except EngineError as error:
         if "lock" in str(error).lower().replace("block", "") or "file handle conflict" in str(error):
             raise SourceError(
-                f"{path} is locked: it is open for writing elsewhere, and DuckDB then admits no reader. Close "
-                "it there, open it there read-only, or work on a copy. If the connection is your own, pass it "
-                f"to connect instead of the path. DuckDB said: {error}"
+                f"{path} is locked: it is open for writing elsewhere, and DuckDB then admits no reader. "
+                "Close it there, open it there read-only, or work on a copy. If the connection is your own, "
+                f"pass it to connect instead of the path. DuckDB said: {error}"
             ) from error
         raise SourceError(f"Cannot open {path} as a DuckDB database. {error}") from error
     engine.run(f"USE {name.sql('duckdb')}.main")

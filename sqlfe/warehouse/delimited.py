@@ -19,12 +19,14 @@ from sqlfe.warehouse.layout import Layout, find_layout
 from sqlfe.warehouse.notes import Note
 
 _LINES = """
-    SELECT line FROM read_csv($path, columns = {'line': 'VARCHAR'}, delim = $nothing, quote = '', escape = '',
-        header = false, auto_detect = false, strict_mode = false, hive_partitioning = false, buffer_size = 4200000)
+    SELECT line FROM read_csv($path, columns = {'line': 'VARCHAR'}, delim = $nothing, quote = '',
+        escape = '', header = false, auto_detect = false, strict_mode = false,
+        hive_partitioning = false, buffer_size = 4200000)
     LIMIT 100
 """
-_READ = """arguments([$paths], columns = $columns, delim = $separator, quote = '"', escape = '"', skip = $skip,
-    header = true, auto_detect = false, hive_partitioning = $hive, hive_types_autocast = false, $options)"""
+_READ = """arguments([$paths], columns = $columns, delim = $separator, quote = '"', escape = '"',
+    skip = $skip, header = true, auto_detect = false, hive_partitioning = $hive,
+    hive_types_autocast = false, $options)"""
 # Tolerates lines of spaces and mixed line ends. Empty cells stay empty, so that NULL marks a missing one.
 _LOOSE = {"strict_mode": "false", "null_padding": "true", "parallel": "false", "nullstr": "chr(1)"}
 _SURPLUS = "sqlfe surplus"
@@ -122,7 +124,8 @@ def _refuse_ragged(engine: DuckDBEngine, layout: Layout, paths: Sequence[str], f
     cells = [column(name) for name in _names(layout)]
     found = engine.run(
         fill(
-            "SELECT $shown FROM $rows WHERE TRIM($surplus) <> '' OR ($last IS NULL AND TRIM(CONCAT($cells)) <> '') LIMIT 1",
+            "SELECT $shown FROM $rows WHERE TRIM($surplus) <> '' "
+            "OR ($last IS NULL AND TRIM(CONCAT($cells)) <> '') LIMIT 1",
             shown=fill(
                 "CONCAT_WS($mark, $cells)", mark=literal(layout.separator), cells=[*cells, column(_SURPLUS)]
             ),

@@ -12,7 +12,10 @@ from sqlfe.config import VERSION, Configuration
 from sqlfe.schema import Schema, Table
 from sqlfe.warehouse.notes import Note
 
-_HEADER = "# What sqlfe found. Correct it, then pass this file in place of the source.\n# A key, time or role that you remove is inferred again."
+_HEADER = (
+    "# What sqlfe found. Correct it, then pass this file in place of the source.\n"
+    "# A key, time or role that you remove is inferred again."
+)
 
 
 def describe(

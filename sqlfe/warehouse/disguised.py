@@ -10,7 +10,7 @@ from sqlfe.schema import Role, Storage
 from sqlfe.warehouse import spellings
 from sqlfe.warehouse.catalog import Catalog
 from sqlfe.warehouse.hints import Hints, advice
-from sqlfe.warehouse.names import is_key_like, is_time_like
+from sqlfe.warehouse.names import is_key_like, is_time_like, names_a_moment
 from sqlfe.warehouse.notes import Note
 from sqlfe.warehouse.queries import define
 from sqlfe.warehouse.statistics import Statistics, present
@@ -88,7 +88,8 @@ def _read_text(statistics: Statistics, name: str, n: str, seen: list[str], hints
     whole = [spelling for spelling, count in zip(tried, read, strict=True) if count == filled > 0]
     if {"day first", "month first"} <= {spelling.name for spelling in whole}:
         return (
-            f"{seen[0]!r} may have the day or the month first. Say which with {advice(name, n, 'day first')}.",
+            f"{seen[0]!r} may have the day or the month first. "
+            f"Say which with {advice(name, n, 'day first')}.",
             None,
         )
     if whole:
@@ -97,8 +98,8 @@ def _read_text(statistics: Statistics, name: str, n: str, seen: list[str], hints
     if not (is_declared or is_mostly_dates):
         return None
     return (
-        f"its values, such as {(dated or seen)[0]!r}, are not all in one known spelling. Correct them, or give "
-        f"the pattern, as in {advice(name, n, '%d %b %Y %H:%M')}.",
+        f"its values, such as {(dated or seen)[0]!r}, are not all in one known spelling. Correct them, "
+        f"or give the pattern, as in {advice(name, n, '%d %b %Y %H:%M')}.",
         None,
     )
 
@@ -117,6 +118,10 @@ def _read_number(
     low, high, words = statistics.aggregate(source, [fill(ask, n=number, x=stored) for ask in asked[:3]])
     for count in () if words else spellings.COUNTS:
         fits = given is None and low is not None and count.low <= low <= high <= count.high
+        if fits and count.name.startswith("spreadsheet"):
+            # A duration can be as large, so the name must leave no doubt.
+            is_whole = statistics.catalog.columns[name][n] is Storage.INTEGER
+            fits = names_a_moment(n) and is_whole == (count.name == "spreadsheet date")
         if fits and count.name == "yyyymmdd":
             fits = not statistics.aggregate(source, [fill(asked[3], x=stored, day=day)])[0]
         if fits or given == count.name:

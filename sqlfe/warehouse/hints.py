@@ -14,7 +14,8 @@ class Hints:
         for path, name in formats.items():
             if not isinstance(name, str) or (name not in FORMATS and "%" not in name):
                 raise SchemaError(
-                    f"{name!r}, given for {path!r}, is neither a format nor a strptime pattern. {suggest(name, FORMATS)}"
+                    f"{name!r}, given for {path!r}, is neither a format nor a strptime pattern. "
+                    f"{suggest(name, FORMATS)}"
                 )
         self._formats = {str(path).casefold(): name for path, name in formats.items()}
         self._roles = {str(path).casefold(): role for path, role in roles.items()}

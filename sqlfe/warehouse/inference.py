@@ -128,7 +128,10 @@ class Inference:
             yield Note("link", link.child, tuple(link.child_key), _sentence(evidence), link.parent)
             rows, nulls, orphans = self._statistics.strays(link)
             if nulls or orphans:
-                text = f"Of {rows:,} rows, {nulls:,} have a NULL key and {orphans:,} have a key that {link.parent} lacks."
+                text = (
+                    f"Of {rows:,} rows, {nulls:,} have a NULL key "
+                    f"and {orphans:,} have a key that {link.parent} lacks."
+                )
                 yield Note("strays", link.child, tuple(link.child_key), text, link.parent)
         for table in self._catalog.sources:
             if (found := self.keys[table])[0]:

@@ -9,7 +9,27 @@ from sqlfe.warehouse.names import KEY_WORDS, SERIAL_WORDS, is_code_like, is_key_
 from sqlfe.warehouse.statistics import Statistics
 
 ENDINGS = KEY_WORDS | SERIAL_WORDS | {"code", "cd", "ref"}
-_LAYERS = frozenset("dim fct fact stg raw tbl tb src ods dataset data table master list d f t".split())
+_LAYERS = frozenset(
+    [
+        "dim",
+        "fct",
+        "fact",
+        "stg",
+        "raw",
+        "tbl",
+        "tb",
+        "src",
+        "ods",
+        "dataset",
+        "data",
+        "table",
+        "master",
+        "list",
+        "d",
+        "f",
+        "t",
+    ]
+)
 _LINE_NUMBERS = {"line", "linenumber", "lineno", "linenum", "seq", "seqno"}
 _COMPOSITE_TRIES = 6
 
@@ -55,8 +75,7 @@ class Naming:
             if can_be_key(kind) and self.is_key(name) and self.stems[name] not in (("number",), ("num",))
             if (subject := "".join(self.subject(name))) in self.titles
             or not subject
-            or subject.endswith(whole)
-            and name == next(iter(self.columns))
+            or (subject.endswith(whole) and name == next(iter(self.columns)))
         ]
         return sorted(found, key=lambda name: not is_key_like(name))
 

@@ -82,7 +82,10 @@ def make_labels(
         if kept != wanted
         else ""
     )
-    note = f"{label} over {events} within {length} of each of {len(kept)} cutoffs, {kept[0]} to {kept[-1]}.{dropped}"
+    note = (
+        f"{label} over {events} within {length} of each of {len(kept)} cutoffs, "
+        f"{kept[0]} to {kept[-1]}.{dropped}"
+    )
     recipe = LabelsSection(
         entity=entity,
         events=events,

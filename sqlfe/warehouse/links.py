@@ -146,9 +146,8 @@ class LinkFinder:
     def _despite_repeats(self, link: Relationship) -> str | None:
         """A history is a parent. So is a table with a few duplicates, which are reported when it is used."""
         parent, key = self._namings[link.parent], link.parent_key[0]
-        if (
-            link.parent == link.child
-            or self._statistics.unique_among(link.parent, parent.own_keys[:1])
+        if link.parent == link.child or (
+            self._statistics.unique_among(link.parent, parent.own_keys[:1])
             and key not in parent.own_keys[:1]
             and not is_key_like(key)
         ):
@@ -168,7 +167,7 @@ class LinkFinder:
         self.cautions.append(Note("caution", link.child, tuple(link.child_key), text, link.parent))
 
     def _link_composites(self) -> set[tuple[str, str]]:
-        """Link to the tables whose key has several columns, and return the child columns that this settles."""
+        """Link to the tables with a composite key, and return the child columns that this settles."""
         holders: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
         parts = {table: _key_parts(naming) for table, naming in self._namings.items()}
         for table, names in parts.items():

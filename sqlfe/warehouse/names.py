@@ -14,12 +14,32 @@ _PLURALS = (
 
 KEY_WORDS = frozenset({"id", "key", "uuid", "guid", "pk", "fk", "sk", "uid", "identifier"})
 CODE_WORDS = frozenset(
-    "code cd ref zip zipcode postcode postalcode upc ean sku isbn gtin barcode fips ssn phone mcc naics iban".split()
+    [
+        "code",
+        "cd",
+        "ref",
+        "zip",
+        "zipcode",
+        "postcode",
+        "postalcode",
+        "upc",
+        "ean",
+        "sku",
+        "isbn",
+        "gtin",
+        "barcode",
+        "fips",
+        "ssn",
+        "phone",
+        "mcc",
+        "naics",
+        "iban",
+    ]
 )
 SERIAL_WORDS = frozenset({"no", "nr", "nbr", "num", "number"})
 # Ordinary words that merely end like a key, as "custkey" and "userid" do.
 _NOT_KEYS = re.compile(
-    r"(pa|la|sa|ma|val|sol|liqu|flu|lip|rap|hum|hybr|gr|vo|ac|morb|o|cov|madr|dav|orch|pyram|viv|tim|rig|stup|splend)id$"
+    r"(pa|la|sa|ma|val|sol|liqu|flu|lip|rap|hum|hybr|gr|vo|ac|morb|o|cov|madr|dav|orch|pyram|viv|rig)id$"
     r"|^(a|b|d|k|l|m|r|squ|sk|am|ar|av|over?b|forb|outb)id$|^(tur|mon|hoc|joc|don|whis)key$|^(en|de|uni)code$"
 )
 
@@ -80,7 +100,7 @@ def is_time_like(name: str) -> bool:
 
 
 def names_a_moment(name: str) -> bool:
-    """Such as `created_at` and `date_id`, but not `lap_time` or `days_to_date`: hardly anything but a time."""
+    """Such as `created_at` and `date_id`, but not `lap_time` or `days_to_date`: surely a time."""
     parts = [word for word in _plain(name) if word not in KEY_WORDS]
     if not parts or {"to", "since", "is", "per", "num", "n"} & set(parts):
         return False
@@ -92,5 +112,5 @@ def names_a_moment(name: str) -> bool:
             and not re.search("(up|candi|vali|man)date$", last)
         )
         or parts[-2:] in (["as", "of"], ["event", "time"])
-        or (last == "at" and len(parts) > 1)
+        or (last in ("at", "on") and (last == "at" or parts[-2:][0].endswith("ed")) and len(parts) > 1)
     )

@@ -5,7 +5,7 @@ from sqlfe.warehouse.files import Files
 
 
 def parquet_reader(files: Files) -> Sql:
-    """Parts are united by column name: by default the first part's columns and types are forced on the rest."""
+    """Parts are united by column name, or the first part's columns and types would be forced on the rest."""
     if len(files.paths) == 1 and "*" not in files.patterns[0] and not files.is_partitioned:
         return fill(
             "SELECT * FROM read_parquet($path, hive_partitioning = false)", path=literal(files.patterns[0])

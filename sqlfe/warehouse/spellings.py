@@ -85,12 +85,13 @@ TIMES = (
 )
 # Text that is evidently a date or a month, whether or not a spelling above reads it.
 DATE_LIKE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T,].*)?|(19|20)\d\d[-/](0\d|1[012])|\d{8}T\d{4}.*"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)([ T,].*)?"
+    r"|(19|20)\d\d[-/](0\d|1[012])|\d{8}T\d{4}.*"
     r"|(?=.{0,24}\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*\b(19|20)\d\d\b)(?=.*\b\d\d?\b).{9,35}",
     re.IGNORECASE,
 )
 
-_SPACE = "[ \u00a0\u202f']"
+_SPACE = "[ \u00a0\u202f\u2019]"
 _EXPONENT = r"(e[+-]?\d+)?"
 INTEGER = Spelling("integer", r"[+-]?(0|[1-9]\d*)", "CAST($x AS BIGINT)")
 TEXT = Spelling("text", r"(?s:.*)", "$x")
@@ -104,13 +105,13 @@ NUMBERS = (
     Spelling(
         "decimal point",
         rf"[+-]?(\d+|[1-9]\d?\d?((,|{_SPACE})\d{{3}})+)(\.\d+)?",
-        f"CAST(REGEXP_REPLACE($x, ',|{_SPACE.replace(chr(39), chr(39) * 2)}', '', 'g') AS DOUBLE)",
+        f"CAST(REGEXP_REPLACE($x, ',|{_SPACE}', '', 'g') AS DOUBLE)",
         "mark",
     ),
     Spelling(
         "decimal comma",
         rf"[+-]?(\d+|[1-9]\d?\d?((\.|{_SPACE})\d{{3}})+)(,\d+)?{_EXPONENT}",
-        f"CAST(REPLACE(REGEXP_REPLACE($x, '[.]|{_SPACE.replace(chr(39), chr(39) * 2)}', '', 'g'), ',', '.') AS DOUBLE)",
+        f"CAST(REPLACE(REGEXP_REPLACE($x, '[.]|{_SPACE}', '', 'g'), ',', '.') AS DOUBLE)",
         "mark",
     ),
     Spelling("boolean", "true|false", "CAST($x AS BOOLEAN)"),
@@ -126,7 +127,10 @@ class Count(NamedTuple):
     template: str
 
 
+_SERIAL = "MAKE_TIMESTAMP(CAST((CAST($x AS DOUBLE) - 25569) * 86400 AS BIGINT) * 1000000)"
 COUNTS = (
+    Count("spreadsheet date", 25569, 60000, f"CAST({_SERIAL} AS DATE)"),
+    Count("spreadsheet time", 25569, 60000, _SERIAL),
     Count(
         "yyyymmdd", 19000101, 29991231, "CAST(STRPTIME(CAST(CAST($x AS BIGINT) AS TEXT), '%Y%m%d') AS DATE)"
     ),

@@ -48,9 +48,10 @@ _STAGES = {
     Stage.BIRTH: r"birth|^dob$|^born$",
     Stage.LOADED: r"^(load|ingest|etl|sync|import|extract|known|fivetran|airbyte)",
     Stage.UPDATED: r"^(updat|modif|chang|edit|last|latest)",
-    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|to$|left$|stop)",
-    Stage.PLANNED: r"^(due|expir|schedul|plan|expect|estimat|promis|commit|requir|next|deadline|renew|limit)",
-    Stage.LATER: r"^(ship|deliver|receipt|receiv|paid|return|refund|resol|complet|finish|approv|settl|drop|arriv)",
+    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|to$)",
+    Stage.PLANNED: r"^(due|expir|schedul|plan|expect|estimat|promis|commit|requir|next|deadline|renew)",
+    Stage.LATER: r"^(ship|deliver|receipt|receiv|paid|return|refund"
+    r"|resol|complet|finish|approv|settl|drop|arriv|left$|stop)",
     Stage.INHERITED: r"^(first|since|previou|prev$|prior|original)",
 }
 _OWN = re.compile(
@@ -207,11 +208,13 @@ def _hidden_time(
     )
     for name, low, high in zip(numbers, ends, ends, strict=True):
         # From 2001 to 2039 in some unit: a narrow band that real quantities seldom stay within.
-        if low is not None and any(c.low / 0.3 <= low <= high <= c.high / 1.9 for c in COUNTS[1:]):
+        if low is not None and any(
+            c.low / 0.3 <= low <= high <= c.high / 1.9 for c in COUNTS if "epoch" in c.name
+        ):
             suspects.append(name)
     if found := [name for name, count in statistics.filled(table, suspects).items() if count]:
         return (
-            f"Column {found[0]!r} looks like a time but is not held as one. Convert it with formats={{...}} or "
-            "Warehouse.with_table, or declare its role if it is no time."
+            f"Column {found[0]!r} looks like a time but is not held as one. Convert it with formats={{...}} "
+            "or Warehouse.with_table, or declare its role if it is no time."
         )
     return None

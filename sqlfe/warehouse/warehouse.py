@@ -139,8 +139,9 @@ class Warehouse:
         for table in sorted(map(self.table_name, tables)):
             if doubt := self._inference.times[table].doubt:
                 raise SchemaError(
-                    f"Cannot tell when the rows of {table!r} became known. {doubt} To name its time column, use "
-                    f"time_columns={{{table!r}: ...}} with infer=True, or `time` in the configuration file."
+                    f"Cannot tell when the rows of {table!r} became known. {doubt} "
+                    f"To name its time column, use time_columns={{{table!r}: ...}} with infer=True, "
+                    "or `time` in the configuration file."
                 )
 
     def with_table(self, name: str, sql: str, *, relationships: Links | None = None) -> "Warehouse":
@@ -195,7 +196,7 @@ class Warehouse:
         return Warehouse(catalog, declared, structs.replace(self.configuration, labels=recipe), again)
 
     def to_toml(self, folder: PathLike | None = None) -> str:
-        """The schema and its evidence as a configuration file. Paths near `folder` are made relative to it."""
+        """The schema and its evidence as a configuration file, with nearby paths relative to `folder`."""
         undecided = {
             table for table, choice in self._inference.times.items() if choice.doubt or choice is LABELS
         }

@@ -1,0 +1,87 @@
+import gzip
+from datetime import date
+
+import pytest
+
+import sqlfe
+from tests.warehouse.support import read, read_afresh
+
+CLEAN = "id,amount,day,note\n1,1234.5,2024-03-14,café\n2,,2024-03-02,\n3,2.25,2024-04-02,x\n"
+ROWS = {
+    "id": [1, 2, 3],
+    "amount": [1234.5, None, 2.25],
+    "day": [date(2024, 3, 14), date(2024, 3, 2), date(2024, 4, 2)],
+    "note": ["café", None, "x"],
+}
+ALIKE = {
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace("1234.5", "1.234,5").replace("2.25", "2,25"),
+    "byte-order mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "missing words": CLEAN.replace(",,2024-03-02,", ",NA,2024-03-02,NULL"),
+    "title": "Orders, all shops\n\n" + CLEAN,
+    "padded title": "Orders,,,\n,,,\n" + CLEAN + ",,,\n",
+    "blank rows": CLEAN.replace("\n2", "\n\n  \n2"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "day first": CLEAN.replace("2024-03-14", "14/03/2024")
+    .replace("2024-03-02", "02/03/2024")
+    .replace("2024-04-02", "02/04/2024"),
+    "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("2.25", "$2.25"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+}
+REFUSED = {
+    "two ways": "day\n01/02/2024\n",
+    "'1.234'": "id;amount\n1;1.234\n",
+    "without the header's 4 cells": CLEAN + "4,1\n",
+    "'4,1,2024-04-02,a,b'": CLEAN + "4,1,2024-04-02,a,b\n",
+    "row of totals": CLEAN + "Total,1236.75,,\n",
+    "no header": CLEAN.partition("\n")[2],
+    "is empty": "",
+    "cannot tell apart": "a,A\n1,2\n",
+    "'oops'": "n\n" + "1\n" * 50_000 + "oops\n",
+}
+
+
+def opened(folder, text, **options):
+    (folder / "t.csv").write_bytes(text.encode())
+    return sqlfe.connect(folder, **options)
+
+
+@pytest.mark.parametrize("variant", ALIKE)
+def test_files_as_people_save_them(tmp_path, variant):
+    wh = opened(tmp_path, ALIKE[variant])
+    assert read(wh, "t") == read_afresh(wh, "t") == ROWS
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_doubtful_files_name_the_cause(tmp_path, message):
+    with pytest.raises(sqlfe.SourceError, match=message):
+        opened(tmp_path, REFUSED[message])
+
+
+def test_a_late_fraction_is_not_rounded(tmp_path):
+    assert read(opened(tmp_path, "n\n" + "1\n" * 50_000 + "1.5\n"), "t")["n"][-2:] == [1, 1.5]
+
+
+def test_codes_stay_text(tmp_path):
+    wh = opened(tmp_path, "a,b,c\n007,12345678901234567890123,NA\n7,1,FR\n")
+    assert read(wh, "t") == {"a": ["007", "7"], "b": ["12345678901234567890123", "1"], "c": ["NA", "FR"]}
+
+
+def test_formats_settle_doubt(tmp_path):
+    formats = {"t.a": "month first", "t.b": "decimal comma", "t.c": "text", "t.d": "%Y.%j"}
+    wh = opened(tmp_path, "a;b;c;d\n01/02/2024;1.234;5;2024.032\n", formats=formats)
+    assert read(wh, "t") == {"a": [date(2024, 1, 2)], "b": [1234], "c": ["5"], "d": [date(2024, 2, 1)]}
+
+
+def test_compressed_parts_whose_columns_drift(tmp_path):
+    (tmp_path / "t").mkdir()
+    (tmp_path / "t/a.csv.gz").write_bytes(gzip.compress(b"id,v\n1,1\n"))
+    (tmp_path / "t/b.csv").write_text("w,v,id\nnew,2.6,2\n")
+    wh = sqlfe.connect(tmp_path)
+    assert read(wh, "t") == read_afresh(wh, "t") == {"id": [1, 2], "v": [1, 2.6], "w": [None, "new"]}
+
+
+def test_another_encoding_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_bytes(CLEAN.encode("cp1252"))
+    with pytest.raises(sqlfe.SourceError, match="Save it as UTF-8"):
+        sqlfe.connect(tmp_path)

@@ -1,0 +1,104 @@
+import random
+from datetime import date, datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+import sqlfe
+from tests.warehouse.support import links, read
+
+START = datetime(2024, 1, 1)
+
+
+def shop(seed=0, by_day=False):
+    rng = random.Random(seed)
+    users = [{"id": n, "created_at": START + timedelta(days=rng.randrange(40))} for n in range(8)]
+    moments = [START + timedelta(hours=12 * rng.randrange(160)) for _ in range(40)]
+    orders = [
+        {"user_id": rng.randrange(7), "ts": at.date() if by_day else at, "amount": rng.randrange(9)}
+        for at in moments
+    ]
+    return (
+        users,
+        orders,
+        sqlfe.connect({"users": pa.Table.from_pylist(users), "orders": pa.Table.from_pylist(orders)}),
+    )
+
+
+@pytest.mark.parametrize("by_day", [False, True])
+@pytest.mark.parametrize("active_days", [None, 10])
+@pytest.mark.parametrize(
+    ("label", "answer"), [("count(*) = 0", lambda v: not v), ("max(amount)", lambda v: max(v, default=None))]
+)
+def test_labels_equal_a_plain_loop(by_day, active_days, label, answer):
+    users, orders, wh = shop(1, by_day)
+    events = [
+        (order["user_id"], datetime.fromisoformat(str(order["ts"])), order["amount"]) for order in orders
+    ]
+    horizon, end = timedelta(days=14), max(at for _, at, _ in events) + timedelta(days=by_day)
+
+    def amounts(user, low, high):
+        return [amount for who, at, amount in events if who == user["id"] and low <= at < high]
+
+    expected = [
+        (user["id"], cutoff, answer(amounts(user, cutoff, cutoff + horizon)))
+        for cutoff in (START + timedelta(weeks=n) for n in range(20))
+        for user in users
+        if cutoff + horizon <= end and user["created_at"] < cutoff
+        if not active_days or amounts(user, cutoff - timedelta(days=active_days), cutoff)
+    ]
+    active = active_days and f"{active_days}d"
+    made = sqlfe.make_labels(
+        wh,
+        entity="users",
+        events="orders",
+        label=label,
+        horizon="14d",
+        every="1w",
+        start=START,
+        active_within=active,
+    )
+    assert list(zip(*read(made, "labels").values(), strict=True)) == expected
+    assert links(made) == {"orders.user_id>users", "labels.user_id>users"}
+
+
+def test_the_default_schedule_ends_at_the_last_whole_horizon():
+    _, orders, wh = shop()
+    made = sqlfe.make_labels(wh, entity="users", events="orders", label="count(*)", horizon="14d")
+    last = max(order["ts"] for order in orders)
+    assert max(read(made, "labels")["cutoff"]).date() == last.date() - timedelta(days=14)
+    with pytest.raises(sqlfe.SchemaError, match="seems to hold labels"):
+        made.require_time_rules(["labels"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cutoffs": [date(2030, 1, 1)]}, "No cutoff has a whole horizon"),
+        ({"label": "amount"}, "must aggregate"),
+        ({"label": "sum(amont)"}, "amont"),
+        ({"name": "users"}, "already a table"),
+        ({"every": "1s"}, "the limit is"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(sqlfe.SqlfeError, match=message):
+        sqlfe.make_labels(
+            shop()[2],
+            **{"entity": "users", "events": "orders", "label": "count(*)", "horizon": "7d"} | options,
+        )
+
+
+def test_a_query_table_is_linked_and_leaves_the_original_alone():
+    wh = shop()[2]
+    wider = wh.with_table("big", "WITH o AS (FROM Orders) SELECT user_id, ts FROM o WHERE amount > 4")
+    assert "big.user_id>users" in links(wider)
+    assert (wider.time_columns["big"], wh.tables) == ("ts", ["users", "orders"])
+
+
+@pytest.mark.parametrize(
+    "sql", ["DROP TABLE users", "SELECT 1; SELECT 2", "SELECT (", "FROM user_s", "SELECT x FROM users"]
+)
+def test_only_one_sound_select_makes_a_table(sql):
+    with pytest.raises(sqlfe.SchemaError):
+        shop()[2].with_table("t", sql)
