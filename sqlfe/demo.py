@@ -6,7 +6,6 @@ from typing import Any
 import duckdb
 
 from sqlfe.engines.duckdb import DuckDBEngine
-from sqlfe.schema import Relationship
 from sqlfe.warehouse import Warehouse, connect
 
 QUESTION: dict[str, Any] = {"table": "labels", "target": "churned", "cutoff": "as_of"}
@@ -20,14 +19,4 @@ def build(path: Path) -> Warehouse:
     script = next(script for script in _SCRIPTS if script.exists())
     with duckdb.connect(path) as connection:
         DuckDBEngine(connection).run(script.read_text(encoding="utf-8"))
-    links = [
-        *(("customers", child, "customer_id") for child in ("labels", "orders", "tickets", "sessions")),
-        ("orders", "order_lines", "order_id"),
-        ("products", "order_lines", "product_id"),
-    ]
-    return connect(
-        path,
-        relationships=[Relationship(parent, child, key, key) for parent, child, key in links],
-        time_columns={"orders": "ordered_at", "sessions": "started_at", "tickets": "opened_at"},
-        known_at={"orders.delivered_at": "delivered_at"},
-    )
+    return connect(path)

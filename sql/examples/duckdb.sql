@@ -10,7 +10,7 @@ WITH labels_rows AS (
     customers.plan AS _customers_plan
   FROM labels
   LEFT JOIN customers
-    ON customers.customer_id = labels.customer_id
+    ON customers.customer_id = labels.customer_id AND customers.signed_up_at < CAST(labels.as_of AS TIMESTAMP)
 ), sessions_keys AS (
   SELECT DISTINCT
     _customers_customer_id,

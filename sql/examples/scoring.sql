@@ -6,7 +6,6 @@ WITH labels_rows AS (
   SELECT
     labels.*,
     customers.customer_id AS _customers_customer_id,
-    labels.as_of AS _cutoff,
     customers.plan AS _customers_plan
   FROM (
     SELECT
@@ -19,65 +18,65 @@ WITH labels_rows AS (
     FROM customers AS entities
   ) AS labels
   LEFT JOIN customers
-    ON customers.customer_id = labels.customer_id
+    ON customers.customer_id = labels.customer_id AND customers.signed_up_at < labels.as_of
 ), sessions_keys AS (
   SELECT DISTINCT
     _customers_customer_id,
-    _cutoff
+    as_of
   FROM labels_rows
 ), customers_sessions_rows AS (
   SELECT
     asked._customers_customer_id,
-    asked._cutoff,
-    CAST(DATE_DIFF('MICROSECOND', sessions.started_at, asked._cutoff) AS DOUBLE) / 86400000000 AS age_started_at,
+    asked.as_of,
+    CAST(DATE_DIFF('MICROSECOND', sessions.started_at, asked.as_of) AS DOUBLE) / 86400000000 AS age_started_at,
     CAST(sessions.pages AS DOUBLE) AS pages
   FROM sessions_keys AS asked
   JOIN sessions
-    ON sessions.customer_id = asked._customers_customer_id AND sessions.started_at < asked._cutoff
+    ON sessions.customer_id = asked._customers_customer_id AND sessions.started_at < asked.as_of
 ), sessions_totals AS (
   SELECT
     _customers_customer_id,
-    _cutoff,
+    as_of,
     MIN(age_started_at) AS days_since_last_customers_sessions,
     AVG(CASE WHEN age_started_at <= 30 THEN pages END) AS mean_customers_sessions_last_30d_pages
   FROM customers_sessions_rows
   GROUP BY
     _customers_customer_id,
-    _cutoff
+    as_of
 ), tickets_keys AS (
   SELECT DISTINCT
     _customers_customer_id,
-    _cutoff
+    as_of
   FROM labels_rows
 ), customers_tickets_rows AS (
   SELECT
     asked._customers_customer_id,
-    asked._cutoff,
+    asked.as_of,
     tickets.tone,
     tickets.topic
   FROM tickets_keys AS asked
   JOIN tickets
-    ON tickets.customer_id = asked._customers_customer_id AND tickets.opened_at < asked._cutoff
+    ON tickets.customer_id = asked._customers_customer_id AND tickets.opened_at < asked.as_of
 ), tickets_tone_angry_totals AS (
   SELECT
     _customers_customer_id,
-    _cutoff,
+    as_of,
     CAST(COUNT(*) AS DOUBLE) AS count_customers_tickets_tone_angry
   FROM customers_tickets_rows
   WHERE
     tone = 'angry'
   GROUP BY
     _customers_customer_id,
-    _cutoff
+    as_of
 ), tickets_topic_counts AS (
   SELECT
     _customers_customer_id,
-    _cutoff,
+    as_of,
     ARG_MIN(__value, CASE WHEN __n1 > 0 THEN (-__n1, __value) END) AS mode_customers_tickets_topic
   FROM (
     SELECT
       _customers_customer_id,
-      _cutoff,
+      as_of,
       topic AS __value,
       NULLIF(COUNT(*), 0) AS __n1
     FROM customers_tickets_rows
@@ -85,37 +84,37 @@ WITH labels_rows AS (
       topic IS NOT NULL
     GROUP BY
       _customers_customer_id,
-      _cutoff,
+      as_of,
       topic
   ) AS tally
   GROUP BY
     _customers_customer_id,
-    _cutoff
+    as_of
 ), orders_keys AS (
   SELECT DISTINCT
     _customers_customer_id,
-    _cutoff
+    as_of
   FROM labels_rows
 ), customers_orders_rows AS (
   SELECT
     asked._customers_customer_id,
-    asked._cutoff,
+    asked.as_of,
     orders.order_id,
-    CAST(DATE_DIFF('MICROSECOND', orders.ordered_at, asked._cutoff) AS DOUBLE) / 86400000000 AS age_ordered_at,
+    CAST(DATE_DIFF('MICROSECOND', orders.ordered_at, asked.as_of) AS DOUBLE) / 86400000000 AS age_ordered_at,
     CAST(orders.amount AS DOUBLE) AS amount
   FROM orders_keys AS asked
   JOIN orders
-    ON orders.customer_id = asked._customers_customer_id AND orders.ordered_at < asked._cutoff
+    ON orders.customer_id = asked._customers_customer_id AND orders.ordered_at < asked.as_of
 ), order_lines_keys AS (
   SELECT DISTINCT
     _customers_customer_id,
-    _cutoff,
+    as_of,
     order_id
   FROM customers_orders_rows
 ), order_lines_rows AS (
   SELECT
     asked._customers_customer_id,
-    asked._cutoff,
+    asked.as_of,
     asked.order_id,
     CAST(order_lines.discount AS DOUBLE) AS discount
   FROM order_lines_keys AS asked
@@ -124,13 +123,13 @@ WITH labels_rows AS (
 ), order_lines_totals AS (
   SELECT
     _customers_customer_id,
-    _cutoff,
+    as_of,
     order_id,
     MAX(discount) AS max_order_lines_discount
   FROM order_lines_rows
   GROUP BY
     _customers_customer_id,
-    _cutoff,
+    as_of,
     order_id
 ), orders_values AS (
   SELECT
@@ -139,23 +138,23 @@ WITH labels_rows AS (
   FROM customers_orders_rows
   LEFT JOIN order_lines_totals
     ON order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
-    AND order_lines_totals._cutoff = customers_orders_rows._cutoff
+    AND order_lines_totals.as_of = customers_orders_rows.as_of
     AND order_lines_totals.order_id = customers_orders_rows.order_id
 ), orders_totals AS (
   SELECT
     _customers_customer_id,
-    _cutoff,
+    as_of,
     CAST(COUNT(CASE WHEN age_ordered_at <= 90 THEN 1 END) AS DOUBLE) AS count_customers_orders_last_90d,
     MEDIAN(amount) AS median_customers_orders_amount,
     AVG(max_order_lines_discount_2) AS mean_customers_orders_max_order_lines_discount
   FROM orders_values
   GROUP BY
     _customers_customer_id,
-    _cutoff
+    as_of
 )
 SELECT
   labels_rows.*
-  EXCLUDE (_customers_customer_id, _cutoff, _customers_plan),
+  EXCLUDE (_customers_customer_id, _customers_plan),
   -- The days since the last of customers.sessions.
   sessions_totals.days_since_last_customers_sessions AS days_since_last_session,
   -- The mean pages of customers.sessions where they fall in the last 30 days.
@@ -175,13 +174,13 @@ SELECT
 FROM labels_rows
 LEFT JOIN sessions_totals
   ON sessions_totals._customers_customer_id = labels_rows._customers_customer_id
-  AND sessions_totals._cutoff = labels_rows._cutoff
+  AND sessions_totals.as_of = labels_rows.as_of
 LEFT JOIN tickets_tone_angry_totals
   ON tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
-  AND tickets_tone_angry_totals._cutoff = labels_rows._cutoff
+  AND tickets_tone_angry_totals.as_of = labels_rows.as_of
 LEFT JOIN tickets_topic_counts
   ON tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
-  AND tickets_topic_counts._cutoff = labels_rows._cutoff
+  AND tickets_topic_counts.as_of = labels_rows.as_of
 LEFT JOIN orders_totals
   ON orders_totals._customers_customer_id = labels_rows._customers_customer_id
-  AND orders_totals._cutoff = labels_rows._cutoff;
+  AND orders_totals.as_of = labels_rows.as_of;

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
+from sqlfe.cli.advice import in_options
 from sqlfe.cli.app import app
 from sqlfe.cli.interrupts import prompt_interrupts
 from sqlfe.errors import SqlfeError
@@ -10,6 +12,9 @@ from sqlfe.report.text import printable
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        # SQL that is piped to a file must keep its names and values, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     with prompt_interrupts():
         sys.exit(run(sys.argv[1:]))
 
@@ -19,7 +24,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         app(list(arguments), prog_name="sqlfe")
     except SqlfeError as error:
-        print("Error:", *map(printable, str(error).split("\n")), file=sys.stderr)
+        print("Error:", *map(printable, in_options(str(error)).split("\n")), file=sys.stderr)
         return 1
     except SystemExit as end:
         return int(end.code or 0)

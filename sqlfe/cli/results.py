@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from sqlfe.cli.advice import in_options
 from sqlfe.errors import OutputError
 from sqlfe.output import refuse_existing
+from sqlfe.report.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -52,8 +54,10 @@ def show(lines: "Iterable[RenderableType]") -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = _PIPE_WIDTH
-    for line in lines:
-        console.print(line, soft_wrap=isinstance(line, str | Text))
+    with console.capture() as captured:
+        for line in lines:
+            console.print(line, soft_wrap=isinstance(line, str | Text))
+    print(*map(str.rstrip, in_options(captured.get()).splitlines()), sep="\n")
 
 
 def show_json(result: Any) -> None:
@@ -66,8 +70,6 @@ def show_json(result: Any) -> None:
 
 def announce(sentence: str, as_json: bool, **facts: Any) -> None:
     """Say what was done, or give its `facts` as JSON."""
-    from sqlfe.report.text import printable
-
     if as_json:
         show_json(facts)
     else:

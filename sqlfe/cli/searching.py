@@ -71,7 +71,7 @@ def discover(
     """Find the features that predict a target."""
     with staged_folder(out, _FEATURE_FILES, overwrite=overwrite) as drafts, progress.shown():
         progress.advance("Connecting", 0)
-        settings = _settings(source, question, stages) | stated(model=model)
+        settings = _settings(connection.config or source, question, stages) | stated(model=model)
         with connection.open(source) as wh:
             features = sqlfe.discover(wh, **settings)
             summary = _write(features, features, wh, drafts, _FEATURE_FILES)
@@ -92,7 +92,7 @@ def fit(
     """Find features, and fit a predictor that runs in SQL."""
     with staged_folder(out, _PREDICTOR_FILES, overwrite=overwrite) as drafts, progress.shown():
         progress.advance("Connecting", 0)
-        settings = _settings(source, question, stages)
+        settings = _settings(connection.config or source, question, stages)
         settings.pop("model", None)
         with connection.open(source) as wh:
             predictor = sqlfe.fit_predictor(wh, **settings)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 import sqlfe
-from sqlfe.cli.groups import Repeated, listed, pairs, stated
+from sqlfe.cli.groups import Repeated, Text, listed, pairs, stated
 
 if TYPE_CHECKING:
     from sqlfe import Relationship, Warehouse
@@ -23,6 +23,9 @@ class Connection:
     time: Annotated[
         Repeated, Option(metavar="TABLE.COLUMN", help="Declare when each row of a table became known.")
     ] = None
+    undated: Annotated[
+        Repeated, Option(metavar="TABLE", help="Declare that all its rows were always known.")
+    ] = None
     known_at: Annotated[
         Repeated, Option(metavar="TABLE.COLUMN=TIME", help="Hide a column until a time column of its table.")
     ] = None
@@ -31,25 +34,35 @@ class Connection:
         Repeated,
         Option(metavar="TABLE.COLUMN=ROLE", help="identifier, number, category, time or unusable."),
     ] = None
+    format: Annotated[
+        Repeated,
+        Option(metavar="TABLE.COLUMN=FORMAT", help="How to read text: day first, decimal comma, %d/%m/%Y..."),
+    ] = None
     tables: Annotated[Repeated, Option(metavar="TABLE,...", help="Open only these tables.")] = None
-    memory_limit: Annotated[str | None, Option(metavar="SIZE", help="DuckDB's memory, such as 2GB.")] = None
+    config: Annotated[Text, Option(metavar="FILE", help="Apply this TOML file to SOURCE.")] = None
+    memory_limit: Annotated[Text, Option(metavar="SIZE", help="DuckDB's memory, such as 2GB.")] = None
     threads: Annotated[int | None, Option(metavar="N", min=1, help="Cores to use. Default: all.")] = None
-    temp_directory: Annotated[str | None, Option(metavar="DIR", help="Where to spill to disk.")] = None
+    temp_directory: Annotated[Text, Option(metavar="DIR", help="Where to spill to disk.")] = None
     spark: Annotated[
-        str | None, Option(metavar="MASTER_OR_URL", help="Read Parquet with Spark: local[4], sc://...")
+        Text, Option(metavar="MASTER_OR_URL", help="Read Parquet with Spark: local[4], sc://...")
     ] = None
 
     def open(self, source: str) -> "Warehouse":
+        times = {
+            table: ",".join(names) for table, names in (_columns("--time", text) for text in self.time or ())
+        }
         return sqlfe.connect(
             source,
+            infer=True,
             **stated(
                 relationships=self.link and [_link(text) for text in self.link],
-                time_columns=self.time
-                and {t: ",".join(c) for t, c in (_columns("--time", x) for x in self.time)},
+                time_columns=times | dict.fromkeys(self.undated or ()),
                 known_at=pairs("--known-at", self.known_at),
                 keys=self.key and dict(_columns("--key", text) for text in self.key),
                 roles=pairs("--role", self.role),
+                formats=pairs("--format", self.format),
                 tables=listed(self.tables),
+                config=self.config,
                 memory_limit=self.memory_limit,
                 threads=self.threads,
                 temp_directory=self.temp_directory,

@@ -10,7 +10,7 @@ from sqlfe.features.feature_set import FeatureSet
 from sqlfe.features.records import Feature, Findings, Part, Remark
 from sqlfe.formula.context import Context
 from sqlfe.formula.wording import description, notation
-from sqlfe.schema import Relationship, Table
+from sqlfe.schema import Relationship, Role, Table
 from sqlfe.warehouse import Note, Warehouse
 
 METRICS = {"auc": "AUC", "r2": "R²"}
@@ -129,11 +129,17 @@ def _use(table: Table, context: Context, ranked: Sequence[Ranked], wh: Warehouse
     return TableUse(
         name=table.name,
         time_rule=_time_rule(table, context),
-        late_columns={f.name: f.known_at for f in table.fields if f.known_at and context.cutoff},
+        late_columns=_late_columns(table, context) if context.cutoff else {},
         features=len(readers),
         columns=dict(Counter(column for columns in readers for column in columns).most_common()),
         rows=wh.rows(table.name) if wh is not None and table.name in wh.tables else None,
     )
+
+
+def _late_columns(table: Table, context: Context) -> dict[str, str]:
+    clock = context.cutoff if table.name == context.root else table.time
+    times = {f.name: f.name for f in table.fields if f.role is Role.TIME and f.name != clock}
+    return times | {f.name: f.known_at for f in table.fields if f.known_at}
 
 
 def _time_rule(table: Table, context: Context) -> str:

@@ -11,7 +11,7 @@ WITH labels_rows AS (
     customers.plan AS _customers_plan
   FROM {{ source('churn_features_inputs', 'labels') }} AS labels
   LEFT JOIN {{ source('churn_features_inputs', 'customers') }} AS customers
-    ON customers.customer_id = labels.customer_id
+    ON customers.customer_id = labels.customer_id AND customers.signed_up_at < CAST(labels.as_of AS TIMESTAMP)
 ), sessions_keys AS (
   SELECT DISTINCT
     _customers_customer_id,

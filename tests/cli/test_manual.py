@@ -1,0 +1,27 @@
+"""docs/cli.md says what the commands do."""
+
+import re
+from pathlib import Path
+
+from typer.main import get_command
+
+from sqlfe.cli.app import app
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
+
+
+def test_it_names_every_command_and_option_and_no_other():
+    commands = get_command(app).commands
+    options = {name for each in commands.values() for option in each.params for name in option.opts}
+    assert set(re.findall(r"(?<!-)--[a-z][a-z-]*", MANUAL)) == {
+        "--help",
+        *(o for o in options if o[0] == "-"),
+    }
+    assert set(re.findall(r"^## ([a-z]+)$", MANUAL, re.MULTILINE)) == set(commands)
+
+
+def test_its_examples_run_in_order(command, folder):
+    for block in re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL):
+        for line in block.splitlines():
+            command(line.removeprefix("sqlfe "))
+    assert "CREATE VIEW analytics.churn" in (folder / "churn.sql").read_text()

@@ -1,0 +1,150 @@
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sqlfe
+from sqlfe.cli.stages import Stages
+from tests.cli.conftest import listing
+from tests.formulas import close_to
+from tests.report import samples
+
+CHURN = "shop.duckdb --table labels --target churned --cutoff as_of --out out"
+QUICK = "--stages aggregates --candidates 30 --holdout 0"
+
+
+def test_discover_writes_what_the_api_finds(command, folder):
+    outcome = command(f"discover {CHURN} --stages aggregates --candidates 40 --exclude sessions --seed 3")
+    with sqlfe.connect("shop.duckdb") as wh:
+        settings = {"stages": [sqlfe.Aggregates(40)], "exclude": ["sessions"], "seed": 3}
+        expected = sqlfe.discover(wh, table="labels", target="churned", cutoff="as_of", **settings)
+    assert sqlfe.load("out/features.json") == expected
+    assert listing("out") == ["features.json", "features.sql", "report.html"]
+    assert expected.names[0] in outcome.out and "Held-out AUC on the latest" in outcome.out
+    assert not outcome.err and "\x1b" not in outcome.out
+
+
+def test_the_sql_for_files_runs_from_any_folder(command, folder, monkeypatch):
+    with duckdb.connect("shop.duckdb") as connection:
+        (folder / "files").mkdir()
+        for name in ("labels", "customers", "tickets"):
+            connection.table(name).to_csv(f"files/{name}.csv")
+    found = command(f"discover {CHURN.replace('shop.duckdb', 'files')} {QUICK} --json").json
+    best = found["features"][0]["name"]
+    with sqlfe.connect("files") as wh:
+        expected = sqlfe.load(found["files"][0]).transform(wh)[best].to_pylist()
+    monkeypatch.chdir("out")
+    computed = duckdb.sql((folder / "out/features.sql").read_text()).order("as_of, customer_id")
+    assert computed.to_arrow_table()[best].to_pylist() == close_to(expected)
+
+
+def test_fit_exports_the_predictor_s_own_predictions(command, folder):
+    assert "Importance" in command(f"fit {CHURN} {QUICK}").out
+    command("apply out/predictor.json shop.duckdb --view predictions --contributions")
+    with sqlfe.connect("shop.duckdb") as wh:
+        expected = sqlfe.load_predictor("out/predictor.json").predict(wh, contributions=True)
+    with duckdb.connect("shop.duckdb") as connection:
+        assert connection.table("predictions").columns == expected.column_names
+        computed = connection.sql((folder / "out/predictions.sql").read_text()).order("as_of, customer_id")
+        probabilities = computed.to_arrow_table()["probability_true"].to_pylist()
+    assert probabilities == close_to(expected["probability_true"].to_pylist())
+
+
+def test_a_toml_file_describes_a_run_and_options_override_it(command, folder):
+    (folder / "run.toml").write_text(
+        'source = "shop.duckdb"\n[discover]\ntable = "labels"\ntarget = "churned"\ncutoff = "as_of"\n'
+        "holdout = 0\nmax_features = 1\n"
+        'stages = [{kind = "aggregates", candidates = 9, operators = ["Count"]}]\n'
+    )
+    found = command("discover run.toml --out out --max-features 2 --operators min,age --json").json
+    assert (found["cutoff"], "holdout" in found["findings"]) == ("as_of", False)
+    assert [feature["formula"][:4] for feature in found["features"]] == ["Min("] * 2
+
+
+def test_declaring_one_time_column_or_link_leaves_the_others_inferred(command):
+    declared = "--time orders.ordered_at --link tickets.customer_id=customers.customer_id"
+    found = command(f"discover {CHURN} {QUICK} {declared} --json").json
+    assert {table["name"]: table["time_rule"] for table in found["tables"]}[
+        "sessions"
+    ] == "started_at < cutoff"
+
+
+def test_an_unclear_time_stops_the_search_and_the_advice_works(command):
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute("ALTER TABLE tickets RENAME opened_at TO alpha")
+        connection.execute(
+            "CREATE OR REPLACE TABLE tickets AS SELECT *, alpha + to_days(ticket_id % 3 - 1) AS beta FROM tickets"
+        )
+    assert "use --time," in command(f"discover {CHURN} {QUICK}", status=1).err
+    assert "alpha < cutoff" in command(f"discover {CHURN} {QUICK} --time tickets.alpha --json").out
+
+
+def test_each_stage_gets_the_settings_it_knows():
+    options = Stages(operators=["count,Add"], windows=["7d"], depth=1, others=["trees.count=3"])
+    assert options.chosen(None) == [
+        sqlfe.Aggregates(operators=["Count"], depth=1),
+        sqlfe.Guided(operators=["Count"], windows=["7d"], depth=1),
+        sqlfe.Interactions(operators=["Add"]),
+        sqlfe.Trees(count=3),
+    ]
+    assert Stages().chosen(None) is None
+    assert Stages(stages=["none"]).chosen([{"kind": "guided"}]) == []
+    assert Stages(stages=["guided"]).chosen([{"kind": "guided", "rounds": 2}]) == [sqlfe.Guided(rounds=2)]
+
+
+def test_an_existing_file_is_refused_before_the_source_is_opened(command, folder):
+    (folder / "out").mkdir()
+    (report := folder / "out/report.html").write_text("mine")
+    assert "already exists" in command(f"discover missing{CHURN}", status=1).err
+    assert (listing("out"), report.read_text()) == (["report.html"], "mine")
+    command(f"discover {CHURN} --stages none --overwrite")
+    assert report.read_text().startswith("<!doctype html>")
+
+
+def test_a_failure_while_writing_leaves_no_file(command, folder, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sqlfe.FeatureSet, "report", full_disk)
+    assert "No space left" in command(f"discover {CHURN} --stages none", status=1).err
+    assert listing(folder) == ["features.json", "shop.duckdb"]
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "message"),
+    [
+        ("--table lables", 1, "Did you mean 'labels'?"),
+        ("--target chruned", 1, "Did you mean 'churned'?"),
+        ("--cutoff tenure_months", 1, "Cast it to a date"),
+        ("--where churned", 1, "one"),
+        ("--stages guded", 1, "Did you mean 'guided'?"),
+        ("--stages trees --windows 7d", 1, "--windows applies to none"),
+        ("--operators Mena", 1, "Did you mean 'Mean'?"),
+        ("--windows soon", 1, "duration"),
+        ("--set guided.round=2", 1, "Did you mean 'rounds'?"),
+        ("--set guided.windows=3", 1, "window"),
+        ("--holdout 2", 1, "holdout must be"),
+        ("--memory-limit lots", 1, "emory"),
+        ("--out features.json/inside", 1, "Cannot write"),
+        ("--link orders", 2, "orders.customer_id=customers.id"),
+        ("--time orders", 2, "TABLE.COLUMN"),
+        ("--role orders.amount", 2, "NAME=VALUE"),
+    ],
+)
+def test_a_mistake_is_explained_and_nothing_is_written(command, folder, options, status, message):
+    outcome = command(f"discover {CHURN} {options}", status)
+    assert message in outcome.err and not outcome.out
+    assert listing(folder) == ["features.json", "shop.duckdb"]
+
+
+def test_names_reach_the_terminal_as_text(command):
+    pq.write_table(
+        pa.table({samples.COLUMN: range(60), "y": [0, 0, 1, 0, 0, 0] * 5 + [1, 1, 0] * 10}), "t.parquet"
+    )
+    for line, status in {
+        "inspect t.parquet": 0,
+        "discover t.parquet --table t --target y --stages none --out out": 0,
+        "discover t.parquet --table t --target unknown --out other": 1,
+    }.items():
+        printed = "".join(command(line, status)[1:])
+        assert r"[bold]{{ 7*7 }}\x1b[2J" in printed and "\x1b" not in printed
