@@ -20,10 +20,10 @@ SELECT
     pick(['north', 'north', 'south', 'south', 'east', 'west', 'islands'], draw('region', id)) AS region,
     pick(['search', 'search', 'referral', 'social', 'coupon site'], draw('source', id)) AS source,
     draw('member', id) < 0.25 AS is_member,
-    (0.16 + 0.5 * draw('appetite', id) ** 2) * if(is_member, 1.3, 1) AS orders_a_week,
+    (0.28 + 0.4 * draw('appetite', id) ** 2) * if(is_member, 1.3, 1) AS orders_a_week,
     least(draw('bargains', id) ** 2 + if(source = 'coupon site', 0.35, 0), 0.95) AS bargain_hunting,
     joined - ln(draw('tires', id)) * 1500 * exp(-2.4 * bargain_hunting) AS tires
-FROM range(1, 1201) AS ids(id);
+FROM range(1, 1101) AS ids(id);
 
 -- The orders that each customer would place if they never lost interest.
 CREATE TEMP TABLE wishes AS
@@ -34,19 +34,23 @@ SELECT
     draw('late', customer_id, week) < if(region = 'islands', 0.22, 0.07) AS is_late,
     draw('damaged', customer_id, week) < 0.04 AS is_damaged,
     day + 1 + 2 * draw('transit', customer_id, week) + if(is_late, 6, 0) AS arrives,
-    (is_late OR is_damaged) AND draw('upset', customer_id, week) < if(is_member, 0.15, 0.4) AS is_last_straw
+    (is_late OR is_damaged) AND draw('upset', customer_id, week) < if(is_member, 0.12, 0.3) AS is_last_straw
 FROM people, range(79) AS weeks(week)
 WHERE joined + 7 * week < last_day() AND (week = 0 OR draw('wish', customer_id, week) < orders_a_week);
 
 CREATE TEMP TABLE fates AS
-SELECT customer_id, least(any_value(tires), min(arrives) FILTER (is_last_straw)) AS drifts
+SELECT
+    customer_id,
+    least(any_value(tires), min(arrives) FILTER (is_last_straw)) AS drifts,
+    -- An upset customer leaves quickly, and a tired one slowly.
+    if(drifts < any_value(tires), 14, 40) AS fading_days
 FROM people JOIN wishes USING (customer_id)
 GROUP BY customer_id;
 
 CREATE TEMP TABLE purchases AS
 SELECT row_number() OVER (ORDER BY day, customer_id)::INTEGER AS order_id, wishes.*, bargain_hunting
 FROM wishes JOIN fates USING (customer_id) JOIN people USING (customer_id)
-WHERE day < last_day() AND draw('buys', customer_id, week) < interest(day - drifts, 35);
+WHERE day < last_day() AND draw('buys', customer_id, week) < interest(day - drifts, fading_days);
 
 CREATE TABLE customers AS
 SELECT customer_id, moment(joined) AS signed_up_at, region, source, if(is_member, 'plus', 'free') AS plan
@@ -99,11 +103,11 @@ SELECT
         ELSE pick(['billing', 'question', 'question'], draw('topic', order_id))
     END AS topic,
     CASE
-        WHEN draw('mood', order_id) < if(is_last_straw, 0.7, 0.06) THEN 'angry'
+        WHEN draw('mood', order_id) < if(is_last_straw, 0.85, 0.03) THEN 'angry'
         ELSE pick(['neutral', 'friendly'], draw('manner', order_id))
     END AS tone
 FROM purchases
-WHERE arrives + 1 < last_day() AND draw('ticket', order_id) < if(is_late OR is_damaged, 0.75, 0.07)
+WHERE arrives + 1 < last_day() AND draw('ticket', order_id) < if(is_late OR is_damaged, 0.9, 0.07)
 ORDER BY ticket_id;
 
 CREATE TABLE sessions AS
@@ -112,14 +116,14 @@ WITH visits AS (
     FROM people JOIN fates USING (customer_id), range(110) AS slots(slot)
     WHERE joined + 5 * slot + 5 < last_day()
         AND draw('visit', customer_id, slot)
-            < (0.15 + 0.7 * orders_a_week) * interest(joined + 5 * slot - drifts, 50)
+            < (0.05 + 0.7 * orders_a_week) * interest(joined + 5 * slot - drifts, 50)
 )
 SELECT
     row_number() OVER (ORDER BY day, customer_id)::INTEGER AS session_id,
     customer_id,
     moment(day) AS started_at,
     pick(['phone', 'phone', 'laptop', 'tablet'], draw('device', customer_id, slot % 2)) AS device,
-    ceil(-ln(draw('pages', customer_id, slot)) * (2 + 6 * interest(day - drifts, 15)))::INTEGER AS pages
+    ceil(-ln(draw('pages', customer_id, slot)) * (3 + 5 * interest(day - drifts, 25)))::INTEGER AS pages
 FROM visits
 ORDER BY session_id;
 

@@ -21,7 +21,8 @@ AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already there.")]
 Top = Annotated[int, Option(metavar="N", min=0, help="How many features to print.")]
 
-_PIPE_WIDTH = 200
+# In a pipe nothing is wrapped, so that grep finds whole sentences.
+_PIPE_WIDTH = 2000
 
 
 @contextmanager
@@ -47,16 +48,15 @@ def staged_folder(folder: Path, names: Iterable[str], *, overwrite: bool) -> Ite
 
 
 def show(lines: "Iterable[RenderableType]") -> None:
-    """Tables are fitted to the terminal. Lines of text are left whole, so that commands can be copied."""
+    """Fitted to the terminal, apart from plain strings: those hold paths and commands to copy."""
     from rich.console import Console
-    from rich.text import Text
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal and "COLUMNS" not in os.environ:
         console.width = _PIPE_WIDTH
     with console.capture() as captured:
         for line in lines:
-            console.print(line, soft_wrap=isinstance(line, str | Text))
+            console.print(line, soft_wrap=isinstance(line, str))
     print(*map(str.rstrip, in_options(captured.get()).splitlines()), sep="\n")
 
 

@@ -107,7 +107,7 @@ def test_report_shows_a_saved_set_again(command, folder):
     assert [row["name"] for row in command("report features.json --json").json["features"]] == NAMES
     assert NAMES[0] in command("report features.json").out
     command("report features.json shop.duckdb --out page.html")
-    assert "1,200 rows" in (folder / "page.html").read_text()
+    assert "1,100 rows" in (folder / "page.html").read_text()
 
 
 @pytest.mark.parametrize(
