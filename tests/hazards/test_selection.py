@@ -3,11 +3,12 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import duckdb
 import pytest
 
 import sqlfe
 from sqlfe.search import discovery, task
-from tests.bench import Bench, formulas_of, shop, shop_bench, uniform
+from tests.bench import PLAIN, Bench, formulas_of, link, shop, shop_bench, uniform
 from tests.formulas import close_to, feature_set
 
 
@@ -160,3 +161,25 @@ def test_a_spent_budget_never_lets_a_copy_of_the_target_through(ticks):
     bench = shop_bench("ALTER TABLE people ADD outcome INT; UPDATE people SET outcome = y")
     for budget in range(8):
         assert "outcome" not in bench.discover(time_budget=budget).summary()["name"].to_pylist()
+
+
+def test_a_wide_table_stops_at_its_budget_with_what_it_has(ticks):
+    noise = ", ".join(f"hash(person, placed, {n}) % 100 AS x{n}" for n in range(500))
+    bench = shop_bench(f"CREATE OR REPLACE TABLE orders AS SELECT *, {noise} FROM orders")
+    features = bench.discover(time_budget=40)
+    assert features.findings.stopped_early and "kind" in formulas_of(features)[0]
+
+
+def test_an_interrupted_search_leaves_the_connection_as_it_was():
+    class Interrupted:
+        def run(self, pool):
+            raise KeyboardInterrupt
+
+    connection = duckdb.connect().execute(shop())
+    wh = sqlfe.connect(connection, relationships=[link("orders.person -> people.id")])
+    catalogues = "duckdb_databases()", "duckdb_tables()", "duckdb_views()", "duckdb_settings()"
+    before = [connection.execute(f"FROM {name}").fetchall() for name in catalogues]
+    with pytest.raises(KeyboardInterrupt):
+        sqlfe.discover(wh, table="people", target="y", cutoff="as_of", stages=[*PLAIN, Interrupted()])
+    assert [connection.execute(f"FROM {name}").fetchall() for name in catalogues] == before
+    assert sqlfe.discover(wh, table="people", target="y", cutoff="as_of", stages=PLAIN).names
