@@ -34,17 +34,14 @@ class Cube:
     def _rows(self) -> np.ndarray:
         return np.bincount(self.owners, self.partials[0, :, ROWS], self.size)
 
-    def gains(
-        self, order: np.ndarray, restart: np.ndarray, judge: np.ndarray, pairs: np.ndarray
-    ) -> np.ndarray:
+    def gains(self, steps: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Steps x measures x 4 gains on the residual `pairs` of the owners.
 
-        Step s adds the bin `order[s]` to a selection, which `restart[s]` empties first. Only steps
-        marked in `judge` get gains.
+        A step is a bin to add to the selection, whether to empty that first, and whether to judge it then.
         """
         cells = np.argsort(self.bins, kind="stable")
-        starts = np.searchsorted(self.bins[cells], np.arange(order.max() + 2))
-        steps = np.column_stack([starts[order], starts[order + 1], restart, judge])
+        starts = np.searchsorted(self.bins[cells], np.arange(steps[:, 0].max() + 2))
+        steps = np.column_stack([starts[steps[:, 0]], starts[steps[:, 0] + 1], steps[:, 1:]])
         return _gains(steps, cells, self.owners, self.partials, self.scales, self._rows, pairs)
 
     def values(self, bins: np.ndarray, measure: int, statistic: int) -> np.ndarray:

@@ -124,6 +124,25 @@ class Residuals:
         """What is left once each code has an offset of its own."""
         return Residuals(_stepped(codes, np.arange(2 * BINS), self.pairs, 1.0))
 
+    def design_effect(self, groups: np.ndarray) -> float:
+        """How many rows are worth one independent row, given that the rows of a group err alike."""
+        gradients = self.pairs[:, ::2]
+        together = sum(np.sum(np.bincount(groups, part) ** 2) for part in gradients.T)
+        return max(1.0, together / (np.sum(gradients**2) + 1e-9))
+
+    def share_that_holds(self, codes: np.ndarray, folds: np.ndarray) -> float:
+        """Of what an offset for each code gains, the share left when each fold takes them from the others."""
+        cells, size = folds * 2 * BINS + codes, (folds.max() + 1) * 2 * BINS
+        sums = np.array([np.bincount(cells, part, size) for part in self.pairs.T]).reshape(
+            -1, size // (2 * BINS), 2 * BINS
+        )
+        g, h = sums[::2], sums[1::2]
+        all_g, all_h = g.sum(axis=1, keepdims=True), h.sum(axis=1, keepdims=True) + 2 * SHRINKAGE
+        held, fitted = (
+            np.sum(g * step - h * step**2 / 2) for step in ((all_g - g) / (all_h - h), all_g / all_h)
+        )
+        return float(held / max(fitted, 1e-9))
+
 
 @subroutine
 def side_gain(side: np.ndarray, total: np.ndarray) -> float:

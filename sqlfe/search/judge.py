@@ -30,7 +30,7 @@ def residuals_of(pool: Pool) -> Residuals:
         )
     entries = [pool.entries[formula] for formula in pool.judged_by if formula in pool.entries]
     if not entries or len(task.y) < MIN_ROWS:
-        return Residuals.of_prior(task.y, len(task.classes))
+        return prior_residuals(task)
     if task.model == "linear":
         y, classes = lumped(task.y) if task.classes else (tamed(task.y), 0)
         columns = pool.evaluator.values(entry.formula for entry in entries).values()
@@ -38,10 +38,20 @@ def residuals_of(pool: Pool) -> Residuals:
         residuals = Residuals.of(y, linear.out_of_fold(data, is_category, y, classes, task.folds))
     else:
         residuals = boosted(task, entries, task.folds, _TREES, _COLUMN_SHARE).residuals
-    if task.labelled.times is None:
+    residuals = within_periods(task, residuals)
+    if task.labelled.entities is None:
         return residuals
-    # A column that merely tells one period from another says nothing about the next.
-    return residuals.centred(bin_numbers(task.labelled.times))
+    return Residuals(residuals.pairs / residuals.design_effect(task.labelled.entities))
+
+
+def prior_residuals(task: Task) -> Residuals:
+    return within_periods(task, Residuals.of_prior(task.y, len(task.classes)))
+
+
+def within_periods(task: Task, residuals: Residuals) -> Residuals:
+    """A column that merely tells one period from another says nothing about the next."""
+    times = task.labelled.times
+    return residuals if times is None else residuals.centred(bin_numbers(times))
 
 
 def boosted(task: Task, entries: Sequence[Entry], folds: np.ndarray, trees: int, column_share: float) -> Fit:

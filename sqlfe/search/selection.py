@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from sqlfe.search.judge import MIN_ROWS, boosted
+from sqlfe.search.judge import MIN_ROWS, boosted, prior_residuals
 from sqlfe.search.pool import Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
 
-NEAR_COPY = 0.98
+NEAR_COPY = 0.96
+_HOLDS = 0.4
 _CONTENDERS = 400
 _NATIVE = 100
 _RECENT_WEIGHT = 0.8
@@ -21,6 +22,10 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     if most is None or not others:
         return [*vouched, *others][:most]
     native = best_first(pool.native)[:_NATIVE]
+    prior = prior_residuals(pool.task)
+    others = [
+        e for e in others if not e.is_category or prior.share_that_holds(e.codes, pool.task.folds) > _HOLDS
+    ]
     distinct = without_near_copies([*native, *others], NEAR_COPY)
     others = [entry for entry in distinct if entry.stage != "native"]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)

@@ -16,6 +16,7 @@ from sqlfe.search.guided.splits import Split
 from sqlfe.search.guided.subjects import Selection, Subject
 
 NOMINEES_PER_CUBE = 12
+_EDGE = 1.05
 _OPERATORS = {SUM: "Sum", MEAN: "Mean", MIN: "Min", MAX: "Max"}
 
 
@@ -37,11 +38,7 @@ class Probe:
 
     def _best(self, cube: Cube, residuals: Residuals, enabled: Container[str]) -> list[Nominee]:
         steps, owners = self.split.steps, self.rows.owners
-        pairs = np.column_stack([np.bincount(owners, part, len(owners)) for part in residuals.pairs.T])
-        order, restart = np.array([step.bin for step in steps]), np.array([step.restart for step in steps])
-        gains = cube.gains(order, restart, np.array([step.test is not None for step in steps]), pairs)
-        operand_price = self.subject.price(1) - self.subject.price(0)
-        gains[:, 1:] -= PRICE_SHARE * operand_price
+        gains = self._gains(cube, residuals)
         rows_by_bin = np.bincount(cube.bins, cube.partials[0, :, ROWS], len(self.split.arms) + 1)
         nominees: list[Nominee] = []
         taken: dict[tuple[int, ...], int] = {}
@@ -66,6 +63,21 @@ class Probe:
             if len(nominees) == NOMINEES_PER_CUBE:
                 break
         return nominees
+
+    def _gains(self, cube: Cube, residuals: Residuals) -> np.ndarray:
+        """Steps x measures x statistics, less the operand's price. 0 where something simpler does as well."""
+        owners, bins = self.rows.owners, len(self.split.arms) + 1
+        pairs = np.column_stack([np.bincount(owners, part, len(owners)) for part in residuals.pairs.T])
+        steps = [(step.bin, step.restart, step.test is not None) for step in self.split.steps]
+        steps += [(n, n == 0, n == bins - 1) for n in range(bins)]
+        found = cube.gains(np.array(steps), pairs)
+        gains, untested = found[:-bins], found[-1]
+        # A statistic that is NULL without rows can pass for their count, and brings its own noise along.
+        simpler = np.zeros_like(gains) + untested
+        simpler[:, 1:] += gains[:, :1].max(axis=2, keepdims=True)
+        gains[gains <= _EDGE * simpler] = 0
+        gains[:, 1:] -= PRICE_SHARE * (self.subject.price(1) - self.subject.price(0))
+        return gains
 
     def _formula(
         self, measure: int, statistic: int, where: Selection, enabled: Container[str]

@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from sqlfe.formula.nodes import Choice, Column, Node, call, constant, walk
+from sqlfe.formula.nodes import Call, Choice, Column, Node, call, constant, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.scoring.binning import candidate_cuts
 from sqlfe.scoring.codes import cut_between
@@ -20,6 +21,7 @@ MAX_VALUES = 24
 MAX_WHOLE_NUMBERS = 64
 _QUANTILE_LEVEL = 3
 _MIN_SHARE = 0.002
+_USUAL_SHARE = 0.4
 
 
 class Step(NamedTuple):
@@ -32,11 +34,15 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A row's bin is that of the first of `arms` that it passes, or else the one after them."""
+    """A row's bin is that of the first of `arms` that it passes, or else the one after them.
+
+    If most rows share one category, `unusual` tests for any other.
+    """
 
     arms: tuple[Node, ...]
     steps: tuple[Step, ...]
     is_time: bool = False
+    unusual: Call | None = None
 
     @cached_property
     def bin(self) -> Node:
@@ -72,13 +78,7 @@ def ladder(tests: Sequence[Node]) -> Split:
 def by_values(operand: Node, sample: Values) -> Split | None:
     """Frequent categories, or thresholds on a number from both sides. None if the sample does not vary."""
     if sample.labels is not None:
-        counts = np.bincount(sample.data, minlength=1)
-        common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
-        common = common[
-            (counts[common] >= _MIN_SHARE * len(sample.data)) & (counts[common] < len(sample.data))
-        ]
-        named = sample.labels.take(common).to_pylist()
-        return choices([equals(operand, value) for value in named]) if named else None
+        return _by_categories(operand, sample.data, sample.labels)
     values, counts = np.unique(sample.data[~sample.missing], return_counts=True)
     nulls = [call("IsNull", operand)] if 0 < counts.sum() < len(sample.data) else []
     if len(values) < 2:
@@ -96,3 +96,19 @@ def by_values(operand: Node, sample: Values) -> Split | None:
     if is_whole:
         steps += [Step(n, True, equals(operand, values[n])) for n in range(1, last)]
     return Split((*below.values(), above[last]), (*steps, *(Step(last + 1, True, test) for test in nulls)))
+
+
+def _by_categories(operand: Node, codes: np.ndarray, labels: pa.Array) -> Split | None:
+    counts = np.bincount(codes, minlength=1)
+    common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
+    common = common[(counts[common] >= _MIN_SHARE * len(codes)) & (counts[common] < len(codes))]
+    if not len(common):
+        return None
+    named = labels.take(common).to_pylist()
+    split = choices([equals(operand, value) for value in named])
+    if len(named) < 3 or named[0] is None or counts[common[0]] < _USUAL_SHARE * len(codes):
+        return split
+    unusual = call("NotIn", operand, named[0])
+    others = [n for n in range(1, len(named) + 1) if n == len(named) or named[n] is not None]
+    steps = (Step(n, n == others[0], unusual if n == others[-1] else None) for n in others)
+    return Split(split.arms, (*split.steps, *steps), unusual=unusual)

@@ -7,15 +7,15 @@ from itertools import chain, takewhile
 from sqlfe import progress
 from sqlfe.durations import Duration
 from sqlfe.formula.nodes import Node
-from sqlfe.scoring.gain import Residuals
 from sqlfe.search.guided import summaries
 from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
 from sqlfe.search.guided.planning import Planner, without_time
 from sqlfe.search.guided.subjects import Subject, subjects
-from sqlfe.search.judge import residuals_of
+from sqlfe.search.judge import prior_residuals, residuals_of
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
+from sqlfe.search.prior import AGGREGATES
 from sqlfe.search.redundancy import originals
 from sqlfe.search.rules import CALENDAR
 from sqlfe.search.settings import check_whole, chosen_operators
@@ -23,27 +23,16 @@ from sqlfe.search.values import Values
 from sqlfe.search.windows import given_windows
 
 OPERATORS = (
-    *(
-        "Count",
-        "CountDistinct",
-        "Sum",
-        "Mean",
-        "Min",
-        "Max",
-        "StdDev",
-        "Median",
-        "Share",
-        "Ratio",
-        "Selection",
-    ),
-    *("Within", "LastRows", "Latest", "SinceLast", "SinceFirst", "MeanGap", "Slope"),
-    *("DecayedCount", "DecayedSum", "DecayedMean", "Age", "Days", *CALENDAR),
+    *AGGREGATES,
+    *("Selection", "Share", "Ratio", "Within", "LastRows", "Latest", "SinceLast", "SinceFirst", "MeanGap"),
+    *("Slope", "DecayedCount", "DecayedSum", "DecayedMean", "Age", "Days", *CALENDAR),
 )
 STAGE = "guided"
 
 _SHORTLIST = 400
 _BREADTH = 100
 _VARIED = 0.8
+_EVIDENCE_EACH = 20
 _PER_ROUND = 30
 # The best of a cube's many cuts gains this much more than its price by luck alone, at the very most.
 _LUCK = 4.0
@@ -95,6 +84,7 @@ class Guided:
                 probes += fresh
                 if where := without_time(fresh[0].subject, parent.where):
                     priced += summaries.decayed(fresh[0].subject, [], where)
+                    priced += summaries.under(fresh[0].subject, parent.where)
             search.compute(priced)
 
 
@@ -130,7 +120,7 @@ class _Search:
         nominees = {nominee.formula: nominee for nominee in self.shortlist}
 
         # The first cubes also offer what is strong alone: a model combines more than its residuals show.
-        prior = [Residuals.of_prior(pool.task.y, len(pool.task.classes))] if is_first else []
+        prior = [prior_residuals(pool.task)] if is_first else []
         strong: list[Nominee] = []
         in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
         looks = pool.evaluator.engine.map(lambda p: p.nominate([residuals, *prior], self._enabled), in_time)
@@ -140,7 +130,9 @@ class _Search:
             nominees |= {nominee.formula: nominee for nominee in chain(found, *alone)}
         if strong:
             best_alone = [n for _, n in ranked(strong, prior[0])]
-            varied = [best_alone[n] for n in originals([n.codes for n in best_alone], _VARIED)][:_BREADTH]
+            varied = [best_alone[n] for n in originals([n.codes for n in best_alone], _VARIED)][
+                : min(_BREADTH, int(residuals.pairs[:, 1::2].sum() / _EVIDENCE_EACH))
+            ]
             pool.admit({nominee.formula: nominee.price for nominee in varied}, STAGE)
         best = ranked((n for n in nominees.values() if n.formula not in pool.judged_by), residuals)[
             :_SHORTLIST

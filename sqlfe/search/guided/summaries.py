@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Node, call
+from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Node, call, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.search.guided.subjects import Selection, Subject
 from sqlfe.search.places import Place
@@ -17,6 +17,8 @@ Priced = tuple[Node | None, float]
 MAX_MEASURES = 12
 MAX_CATEGORIES = 12
 _RATIO_MEASURES = 6
+_FEW_CATEGORIES = 32
+_MODES = 5
 # Each calendar part with its period in days. It needs a few full periods to be more than a date.
 _PERIODS = {"DecimalTime": 1, "WeekDay": 7, "MonthDay": 30, "Month": 365, "YearDay": 365}
 _MIN_CUTOFFS = 24
@@ -45,6 +47,8 @@ def overall(subject: Subject) -> Iterator[Priced]:
         yield subject.aggregate("Median", (value,)), subject.price(1)
     for value in subject.categories[:MAX_CATEGORIES]:
         yield subject.aggregate("CountDistinct", (value,)), subject.price(1)
+    for test in [split.unusual for split in subject.splits if split.unusual][:MAX_CATEGORIES]:
+        yield subject.aggregate("Mode", test.args[:1], (test,)), subject.price(0, (test,))
     for pair in combinations([value for value in measures if isinstance(value, Column)][:_RATIO_MEASURES], 2):
         # The sum that is seldom zero makes the better divisor.
         ordered = sorted(pair, key=lambda value: np.count_nonzero(np.nan_to_num(subject.sample[value].data)))
@@ -94,6 +98,15 @@ def decayed(subject: Subject, measures: Sequence[Node], where: Selection = ()) -
         for value in measures:
             for op in ("DecayedMean", "DecayedSum"):
                 yield subject.aggregate(op, (value, weight), where), subject.price(1, where) + 1
+
+
+def under(subject: Subject, where: Selection) -> Iterator[Priced]:
+    """What cubes cannot tell about a promising selection: its commonest categories."""
+    tested = set(walk(where))
+    few = [
+        v for v in subject.categories if v not in tested and subject.sample[v].data.max() <= _FEW_CATEGORIES
+    ]
+    return ((subject.aggregate("Mode", (value,), where), subject.price(1, where)) for value in few[:_MODES])
 
 
 def _ratio(top: Node | None, bottom: Node | None) -> Node | None:
