@@ -1,6 +1,8 @@
 """The command line. Each command is a thin call into the API, which it imports only when it runs."""
 
+import shutil
 import sys
+import textwrap
 from collections.abc import Sequence
 from io import TextIOWrapper
 
@@ -24,8 +26,18 @@ def run(arguments: Sequence[str]) -> int:
     try:
         app(list(arguments), prog_name="sqlfe")
     except SqlfeError as error:
-        print("Error:", *map(printable, in_options(str(error)).split("\n")), file=sys.stderr)
+        print(_paragraph(error), file=sys.stderr)
         return 1
     except SystemExit as end:
         return int(end.code or 0)
     return 0
+
+
+def _paragraph(error: SqlfeError) -> str:
+    lines = in_options(str(error)).split("\n")
+    text = " ".join(["Error:", *(printable(line.strip()) for line in lines if line)])
+    if not sys.stderr.isatty():
+        return text
+    return textwrap.fill(
+        text, shutil.get_terminal_size().columns, break_long_words=False, break_on_hyphens=False
+    )

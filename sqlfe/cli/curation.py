@@ -13,7 +13,16 @@ from sqlfe.errors import TaskError
 if TYPE_CHECKING:
     from sqlfe import FeatureSet
 
-Saved = Annotated[Path, Argument(metavar="FEATURES", help="A features.json, or a predictor.json.")]
+Saved = Annotated[
+    Path, Argument(metavar="FEATURES", help="A features.json or predictor.json, or its folder.")
+]
+
+
+def load_saved(path: Path) -> "FeatureSet":
+    inside = [file for name in ("features.json", "predictor.json") if (file := path / name).is_file()]
+    if len(inside) > 1:
+        raise TaskError(f"{path} holds both features.json and predictor.json. Name the one you mean.")
+    return sqlfe.load(inside[0] if inside else path)
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Curation:
 
     def load(self, path: Path) -> "FeatureSet":
         """The chosen features. Those of a predictor are its predictions."""
-        features = sqlfe.load(path)
+        features = load_saved(path)
         if features.findings.model:
             features = sqlfe.Predictor(features).outputs(contributions=self.contributions)
         elif self.contributions:

@@ -14,7 +14,7 @@ from sqlfe.cli.groups import Repeated, Text, stated
 from sqlfe.cli.results import AsJson, Overwrite, Top, show, show_json, staged_folder
 from sqlfe.cli.source import Connection, Source
 from sqlfe.cli.stages import Stages
-from sqlfe.errors import TaskError
+from sqlfe.errors import TaskError, suggest
 from sqlfe.output import write_text
 from sqlfe.report.text import printable
 
@@ -70,10 +70,10 @@ def discover(
 ) -> None:
     """Find the features that predict a target."""
     with staged_folder(out, _FEATURE_FILES, overwrite=overwrite) as drafts, progress.shown():
-        progress.advance("Connecting", 0)
+        progress.advance("Reading", 0)
         settings = _settings(connection.config or source, question, stages) | stated(model=model)
         with connection.open(source) as wh:
-            features = sqlfe.discover(wh, **settings)
+            features = sqlfe.discover(wh, **_with_table(settings, wh))
             summary = _write(features, features, wh, drafts, _FEATURE_FILES)
     _present(summary, out, _FEATURE_FILES, top, as_json)
 
@@ -91,11 +91,11 @@ def fit(
 ) -> None:
     """Find features, and fit a predictor that runs in SQL."""
     with staged_folder(out, _PREDICTOR_FILES, overwrite=overwrite) as drafts, progress.shown():
-        progress.advance("Connecting", 0)
+        progress.advance("Reading", 0)
         settings = _settings(connection.config or source, question, stages)
         settings.pop("model", None)
         with connection.open(source) as wh:
-            predictor = sqlfe.fit_predictor(wh, **settings)
+            predictor = sqlfe.fit_predictor(wh, **_with_table(settings, wh))
             summary = _write(predictor.inputs, predictor.outputs(), wh, drafts, _PREDICTOR_FILES)
     _present(summary, out, _PREDICTOR_FILES, top, as_json)
 
@@ -110,6 +110,7 @@ def demo(out: Out = Path("sqlfe-demo"), overwrite: Overwrite = False, as_json: A
 
         (drafts / _DEMO_MARK).touch()
         with build(drafts / _DEMO_DATABASE) as wh:
+            progress.advance("Reading", 0)
             features = sqlfe.discover(wh, **QUESTION)
             summary = _write(features, features, wh, drafts, _FEATURE_FILES)
             features.to_view(wh, _DEMO_VIEW)
@@ -125,10 +126,15 @@ def _settings(source: str, question: Question, stages: Stages) -> dict[str, Any]
 
     settings = read_configuration(source).discover_arguments() if is_configuration(source) else {}
     settings |= stated(**asdict(question))
-    for needed in ("table", "target"):
-        if needed not in settings:
-            raise TaskError(f"Name the {needed} with --{needed}. `sqlfe inspect SOURCE` lists the choices.")
+    if "target" not in settings:
+        raise TaskError("Name what to predict with --target. `sqlfe inspect SOURCE` lists the columns.")
     return settings | {"stages": stages.chosen(settings.get("stages"))}
+
+
+def _with_table(settings: dict[str, Any], wh: "Warehouse") -> dict[str, Any]:
+    if "table" not in settings and len(wh.tables) > 1:
+        raise TaskError(f"Name the table that holds the target with --table. {suggest('', wh.tables)}")
+    return {"table": wh.tables[0]} | settings
 
 
 def _write(

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-import sqlfe
 from sqlfe import progress
-from sqlfe.cli.curation import Curation, Saved
+from sqlfe.cli.curation import Curation, Saved, load_saved
 from sqlfe.cli.groups import Repeated, Text, pairs, stated
 from sqlfe.cli.results import AsJson, Overwrite, Top, announce, show, show_json
 from sqlfe.cli.source import Connection, Source
@@ -163,7 +162,7 @@ def report(
     from sqlfe.report import terminal
     from sqlfe.report.summary import summarize
 
-    features = sqlfe.load(saved)
+    features = load_saved(saved)
     with _opened(connection, source) as wh:
         if out:
             features.report(out, wh, overwrite=overwrite)
@@ -175,4 +174,6 @@ def report(
 
 
 def _opened(connection: Connection, source: str | None) -> "AbstractContextManager[Warehouse | None]":
+    if source is None and connection != Connection():
+        raise BadParameter("the options that open a source need one", param_hint="SOURCE")
     return nullcontext() if source is None else connection.open(source)

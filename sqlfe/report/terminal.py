@@ -36,6 +36,8 @@ def findings(summary: Summary, top: int) -> Iterator[RenderableType]:
     )
     if rows[:top]:
         yield ""
+        if rows is summary.native:
+            yield Text("The table's own columns:")
         yield _ranking(rows[:top], "Importance" if found.model else "Level")
     if found.holdout:
         yield ""

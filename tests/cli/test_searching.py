@@ -91,6 +91,13 @@ def test_each_stage_gets_the_settings_it_knows():
     assert Stages(stages=["guided"]).chosen([{"kind": "guided", "rounds": 2}]) == [sqlfe.Guided(rounds=2)]
 
 
+def test_among_several_tables_the_root_must_be_named(command):
+    assert (
+        "--table. Choose from: 'customers'"
+        in command("discover shop.duckdb --target churned --out out", 1).err
+    )
+
+
 def test_an_existing_file_is_refused_before_the_source_is_opened(command, folder):
     (folder / "out").mkdir()
     (report := folder / "out/report.html").write_text("mine")
@@ -142,7 +149,7 @@ def test_names_reach_the_terminal_as_text(command):
     )
     for line, status in {
         "inspect t.parquet": 0,
-        "discover t.parquet --table t --target y --stages none --out out": 0,
+        "discover t.parquet --target y --stages none --out out": 0,
         "discover t.parquet --table t --target unknown --out other": 1,
     }.items():
         printed = "".join(command(line, status)[1:])

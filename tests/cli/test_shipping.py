@@ -119,6 +119,7 @@ def test_report_shows_a_saved_set_again(command, folder):
         ("export features.json --keep angry_ticket", 1, "Did you mean 'angry_tickets'?"),
         ("export features.json --contributions", 1, "no predictor"),
         ("export features.json --out a.sql --dbt b", 2, "one of them"),
+        ("export features.json --time orders.ordered_at", 2, "need one"),
         ("apply features.json shop.duckdb", 2, "exactly one"),
         ("apply features.json shop.duckdb --out rows.csv", 2, ".parquet"),
         ("apply features.json shop.duckdb --view v --where true", 2, "every row"),
