@@ -102,6 +102,7 @@ def write(shape: Shape | TPCH, folder: Path) -> Path:
         tables["stores"] = "SELECT n AS store_id, 100 + n AS floor_area FROM range({stores}) AS t(n)"
     settings = {**vars(shape), "own_cutoffs": int(shape.own_cutoffs), "store": store}
     with duckdb.connect(config={"memory_limit": "2GB"}) as connection:
+        connection.execute("SET enable_progress_bar = false").fetchall()
         connection.execute(_MACROS).fetchall()
         for name, query in tables.items():
             if not (path := folder / f"{name}.parquet").exists():

@@ -15,6 +15,13 @@ from urllib.parse import quote
 
 import pytest
 
+# Short runs on tiny tables spend their time compiling, so ask Spark for less of it.
+QUICK_START = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.adaptive.enabled": "false",
+}
+
 
 def missing(reason):
     if os.environ.get("SQLFE_REQUIRE_ENGINES") == "1":
@@ -96,14 +103,7 @@ def spark(tmp_path_factory):
     require_module("pyspark", "Spark")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         missing("Spark is missing: java was not found")
-    settings = {
-        "spark.sql.session.timeZone": "America/New_York",
-        # Short runs on tiny tables spend their time compiling, so ask for less of it.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
-        " -XX:ReservedCodeCacheSize=256m",
-        "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.adaptive.enabled": "false",
-    }
+    settings = {**QUICK_START, "spark.sql.session.timeZone": "America/New_York"}
     with spark_session(tmp_path_factory.mktemp("spark"), **settings) as session:
         yield session
 

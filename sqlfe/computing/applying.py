@@ -17,6 +17,7 @@ from sqlfe.warehouse import Warehouse
 
 # A run's values are held by Python and, for a moment, by the engine too.
 _MEMORY_PER_CELL = 128
+_LEAST_CELLS = 200_000
 _MOST_CELLS = 50_000_000
 
 
@@ -26,7 +27,7 @@ def feature_runs(
     """The features of a stored `root` whose POSITION counts from 1: a table or more, with that as ROW."""
     count = wh.engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=root))["n"][0].as_py()
     examples, formulas = Examples(wh, compiler, root, np.arange(1, count + 1)), list(features.values())
-    cells = min(_MOST_CELLS, wh.engine.memory() // _MEMORY_PER_CELL)
+    cells = min(_MOST_CELLS, max(_LEAST_CELLS, wh.engine.memory() // _MEMORY_PER_CELL))
     length = max(1, cells // (len({*formulas, *needs.inputs(formulas)}) + 1))
     runs = [Computer(examples).columns(formulas)] if count <= length else _runs(examples, formulas, length)
     for start, found in zip(range(0, count or 1, length), runs, strict=True):

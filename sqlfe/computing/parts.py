@@ -20,8 +20,9 @@ from sqlfe.engines.base import spilling
 from sqlfe.formula.nodes import Aggregate, Node
 
 # What one stored value of a related row may take up, with the joins, sorts and groups around it.
-BYTES_PER_VALUE = 48
-# Larger parts are no faster.
+_BYTES_PER_VALUE = 48
+# Larger parts are no faster, and with smaller ones it is better to fail than to crawl.
+_LEAST_ROWS = 20_000
 _MOST_ROWS = 8_000_000
 # A request costs as much as this many rows, even if it finds none.
 _ROWS_PER_REQUEST = 8
@@ -84,7 +85,7 @@ def surely_fits(requests: Requests, values: Sequence[Node]) -> bool:
 
 
 def _part_rows(requests: Requests, values: Sequence[Node]) -> int:
-    return requests.examples.wh.engine.memory() // (BYTES_PER_VALUE * (len(values) + 2))
+    return max(_LEAST_ROWS, requests.examples.wh.engine.memory() // (_BYTES_PER_VALUE * (len(values) + 2)))
 
 
 def _in_order_of_entities(requests: Requests) -> np.ndarray:

@@ -78,7 +78,7 @@ def affordable(
     learning, weighed = _without_outsized(drawn, children)
     notes = []
     if left_out := len(drawn) - len(learning):
-        notes.append(f"{left_out:,} rows with millions of related rows were not learned from.")
+        notes.append(f"Rows with millions of related rows were not learned from ({left_out:,} of them).")
     too_heavy = [route for route, load in weighed.items() if not wanted and _is_too_heavy(load, population)]
     for route in too_heavy:
         notes.append(

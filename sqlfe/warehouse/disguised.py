@@ -83,6 +83,8 @@ def _read_text(statistics: Statistics, name: str, n: str, seen: list[str], hints
     if all(value.isdigit() for value in seen) and "%" not in (given or ""):
         return _read_number(statistics, name, n, hints, text)
     tried = spellings.declared(given or "") or spellings.resembling(spellings.TIMES, seen)
+    if statistics.catalog.engine.dialect == "spark" and any(spelling.patterns for spelling in tried):
+        return f"on Spark, text such as {seen[0]!r} is not read as a time. Convert it in a view.", None
     counts = [fill("COUNT($x)", x=value) for value in (text, *(spelling.attempt(text) for spelling in tried))]
     filled, *read = statistics.aggregate(statistics.catalog.sources[name], counts)
     whole = [spelling for spelling, count in zip(tried, read, strict=True) if count == filled > 0]

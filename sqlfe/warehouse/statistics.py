@@ -139,6 +139,14 @@ class Statistics:
             else fill("CAST($x AS TEXT)", x=column(name))
             for name in names
         }
+        if self.catalog.engine.is_distributed:
+            asked = [fill(ask, x=column(n)) for n in names for ask in ("COUNT(DISTINCT $x)", "COUNT($x)")]
+            head = select(values, self.catalog.sources[table], limit=rows)
+            total, *counts = self.aggregate(head, [fill("COUNT(*)"), *asked])
+            return {
+                n: ColumnProfile(counts[2 * at], total - counts[2 * at + 1], total)
+                for at, n in enumerate(names)
+            }
         # Planning one distinct count costs the engine more than counting a few thousand values here.
         seen = self.catalog.engine.fetch(select(values, self.catalog.sources[table], limit=rows))
         return {

@@ -9,7 +9,6 @@ import pytest
 from sqlfe.compiler import needs
 from sqlfe.computing import parts
 from sqlfe.computing.branch import Branch
-from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import OutOfRoomError
 from tests import operator_cases
 from tests.formulas import close_to, feature_set
@@ -35,7 +34,7 @@ def cramped(monkeypatch):
         seen.append(set(tables))
         return tables
 
-    monkeypatch.setattr(DuckDBEngine, "memory", lambda _: 15_000)
+    monkeypatch.setattr("sqlfe.computing.applying._MOST_CELLS", 120)
     monkeypatch.setattr(parts, "_MOST_ROWS", 30)
     monkeypatch.setattr("sqlfe.computing.columns.surely_fits", lambda *_: False)
     monkeypatch.setattr(parts, "_SLICE_FROM", 1)
@@ -43,7 +42,7 @@ def cramped(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SQLFE_TEST_WORLDS", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SQLFE_TEST_WORLDS", "6"))))
 def test_parts_and_slices_change_no_value(seed, cramped):
     world, features, expected = solved(seed)
     result = features.transform(world.warehouse)

@@ -62,7 +62,22 @@ def _window(node: exp.Window) -> Sql:
     return node
 
 
+def _from_epoch(node: exp.UnixToTime) -> Sql:
+    if node.args.get("scale") != exp.UnixToTime.MICROS:
+        return node
+    # Spark's own function gives an instant, which the session's time zone would then shift.
+    return fill("TIMESTAMPADD(MICROSECOND, $x, CAST('1970-01-01' AS TIMESTAMP_NTZ))", "spark", x=node.this)
+
+
+def _function(node: exp.Anonymous) -> Sql:
+    if node.name.upper() == "TRY_STRPTIME" and node.expressions[1].name == "%Y%m%d":
+        return fill("TRY_TO_TIMESTAMP($x, 'yyyyMMdd')", "spark", x=node.expressions[0])
+    return node
+
+
 RULES: Rules = {
+    exp.UnixToTime: _from_epoch,
+    exp.Anonymous: _function,
     exp.Literal: _literal,
     exp.Identifier: _identifier,
     exp.DateDiff: _difference,

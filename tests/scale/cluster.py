@@ -1,0 +1,50 @@
+"""A search on a cluster of real executor processes, through a classic session and through Connect.
+
+A process holds one Spark context, and a Connect session changes it for good, so this runs in its own.
+"""
+
+import socket
+import sys
+from pathlib import Path
+
+import sqlfe
+from tests.scale.shop import NARROW, TASK, assert_same_values, cached_and_views
+from tests.servers import QUICK_START, spark_session
+
+
+def check(data, on):
+    with sqlfe.connect(data, spark=on, relationships=LINKS, time_columns={"events": "happened_at"}) as wh:
+        features = sqlfe.discover(wh, **TASK, stages=NARROW, holdout=0)
+        found = features.to_spark(wh).toArrow()
+    assert len(features) > 0
+    assert_same_values(features, features.transform(sqlfe.connect(data)), found)
+    return features
+
+
+LINKS = [
+    sqlfe.Relationship("customers", child, "customer_id", "customer_id") for child in ("labels", "events")
+]
+
+
+def main(data, folder):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {
+        **QUICK_START,
+        "spark.executor.memory": "1g",
+        "spark.executor.extraJavaOptions": QUICK_START["spark.driver.extraJavaOptions"],
+        "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+    with spark_session(folder, "local-cluster[2,1,1024]", **settings) as session:
+        classic = check(data, session)
+        assert cached_and_views(session) == (0, set())
+        assert session.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
+        assert check(data, f"sc://127.0.0.1:{port}").formulas == classic.formulas
+        assert session._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

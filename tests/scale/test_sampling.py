@@ -1,0 +1,97 @@
+"""The sample under awkward shapes. The limits are scaled down with the data."""
+
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import sqlfe
+from sqlfe.search import loads, sampling, survey
+
+CUTOFF, BEFORE, AFTER = datetime(2024, 6, 1), datetime(2024, 1, 1), datetime(2024, 9, 1)
+SHOPS = 1_000
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    monkeypatch.setattr(loads, "LIGHT_ROWS", 5_000)
+    monkeypatch.setattr(sampling, "LIGHT_ROWS", 5_000)
+    monkeypatch.setattr(sampling, "_JOINED_ROWS", 40_000)
+    monkeypatch.setattr(sampling, "_SHARED_ROWS", 100_000)
+    monkeypatch.setattr(survey, "MOST_ROWS", 2_000)
+
+
+class Watcher:
+    """A stage that only looks at the sample that it is given."""
+
+    def run(self, pool):
+        evaluator = pool.evaluator
+        self.children = {child.place.table: child.place for child in pool.task.root().children}
+        self.amounts = {
+            table: next(iter(evaluator.survey.sample(place.path, place.own_columns[-1:]).values())).data
+            for table, place in self.children.items()
+        }
+        self.positions = evaluator.examples.positions.tolist()
+
+
+def sales(owners, times=BEFORE):
+    count = len(owners)
+    times = [times] * count if isinstance(times, datetime) else times
+    return pa.table(
+        {"sale": range(count), "shop": owners, "at": times, "amount": np.arange(count) % 10 + 0.5}
+    )
+
+
+def watched(tables, links=(), cutoffs=None, **options):
+    shops = {"shop": range(SHOPS), "mall": [0] * SHOPS, "as_of": cutoffs or [CUTOFF] * SHOPS}
+    tables = {"shops": pa.table(shops | {"closed": np.arange(SHOPS) % 3 == 0}), **tables}
+    links = [("shops", "sales", "shop"), *links]
+    wh = sqlfe.connect(
+        tables,
+        relationships=[sqlfe.Relationship(parent, child, key, key) for parent, child, key in links],
+        time_columns={name: "at" for name, rows in tables.items() if "at" in rows.column_names},
+    )
+    task = {"table": "shops", "target": "closed", "cutoff": "as_of", "holdout": 0}
+    found = sqlfe.discover(wh, **task, stages=[watcher := Watcher()], **options)
+    return watcher, found.findings
+
+
+def test_a_parent_with_nine_in_ten_of_the_children_is_left_out_and_the_rest_are_kept():
+    watcher, findings = watched({"sales": sales([7] * 27_000 + [*range(SHOPS)] * 3)})
+    assert sorted(watcher.positions) == [row + 1 for row in range(SHOPS) if row != 7]
+    assert "millions of related rows" in findings.notes[0]
+
+
+def test_rows_after_the_cutoff_do_not_change_the_sample():
+    past = [*range(SHOPS)] * 3
+    plain, _ = watched({"sales": sales(past)})
+    flooded, _ = watched({"sales": sales(past + [7] * 50_000, [BEFORE] * len(past) + [AFTER] * 50_000)})
+    assert flooded.positions == plain.positions
+    assert len(plain.positions) == SHOPS
+
+
+def test_nested_children_count_against_the_sample():
+    lines = pa.table({"sale": np.arange(99_000) % SHOPS, "units": np.arange(99_000) % 7})
+    _, findings = watched({"sales": sales(range(SHOPS)), "lines": lines}, [("sales", "lines", "sale")])
+    assert findings.rows == 40_000 // 100
+
+
+def test_the_survey_of_large_families_is_bounded_fair_and_blind_to_the_order_of_rows():
+    rows = sales(np.arange(150_000) // 150)
+    seen = [watched({"sales": order})[0].amounts["sales"] for order in (rows, rows[::-1])]
+    assert len(seen[0]) == 2_000
+    assert np.unique(seen[0], return_counts=True)[1] == pytest.approx([200] * 10, abs=50)
+    assert sorted(seen[0]) == sorted(seen[1])
+
+
+def test_a_table_that_every_row_would_read_anew_is_skipped_unless_the_sample_is_set():
+    visits = pa.table({"mall": [0] * 2_000, "at": [BEFORE] * 2_000, "minutes": np.arange(2_000) / 7})
+    tables = {"sales": sales(range(SHOPS)), "malls": pa.table({"mall": [0]}), "visits": visits}
+    links = [("malls", "shops", "mall"), ("malls", "visits", "mall")]
+    own = [CUTOFF.replace(minute=row // 60, second=row % 60) for row in range(SHOPS)]
+    watcher, findings = watched(tables, links, own)
+    assert (set(watcher.children), findings.rows) == ({"sales"}, SHOPS)
+    assert "Nothing was built from visits" in findings.notes[0]
+    assert set(watched(tables, links, own, sample_rows=100)[0].children) == {"sales", "visits"}
+    assert set(watched(tables, links)[0].children) == {"sales", "visits"}
