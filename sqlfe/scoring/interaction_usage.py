@@ -9,7 +9,6 @@ from sqlfe.scoring.boosting import SETTINGS, objective
 from sqlfe.scoring.gain import Residuals
 
 _SETTINGS = {
-    "num_leaves": 16,
     "learning_rate": 0.25,
     "feature_fraction": 0.3,
     "max_bin": 31,
@@ -34,6 +33,7 @@ def usage(
     opposite directions on different ones. Columns that say the same thing share their gain.
     """
     settings = SETTINGS | objective(0) | _SETTINGS | {"seed": seed}
+    settings["num_leaves"] = int(np.clip(columns.shape[1] // 100, 10, 24))
     settings["min_data_in_leaf"] = int(np.clip(columns.shape[1] // 40, 3, 30))
     categories = np.flatnonzero(is_category).tolist()
     data = lightgbm.Dataset(

@@ -37,6 +37,7 @@ class Candidate(NamedTuple):
     values: Values
     parents: Parents
     source: object
+    plain: bool = False
 
 
 class Builder:
@@ -48,6 +49,7 @@ class Builder:
         self._judge = judge
         self._allowed = allowed
         self._clock = clock
+        self._ordinals: dict[Operand, Operand] = {}
         self._binary = recipes.usable(2, judge.family, allowed)
         self._unary = recipes.usable(1, judge.family, allowed)
 
@@ -59,10 +61,10 @@ class Builder:
         return [candidate for _, candidate in sorted(judged, key=lambda pair: -pair[0])]
 
     def reshaped(
-        self, winners: Sequence[Candidate], singles: Sequence[Operand], rows: np.ndarray
+        self, winners: Sequence[Candidate], singles: Sequence[Operand], rows: np.ndarray, per_winner: int
     ) -> list[Candidate]:
-        """Each winner or its best unary form, and the best form of each single operand, best first."""
-        found = [winner._replace(source=position) for position, winner in enumerate(winners)]
+        """The best of each winner and its unary forms, and of each single operand's, best first."""
+        found = [winner._replace(source=position, plain=True) for position, winner in enumerate(winners)]
         fillings = [
             _Filling((Operand(winner.formula(), winner.values),), slice(None), winner.parents, winner.source)
             for winner in found
@@ -74,13 +76,15 @@ class Builder:
             elif "Frequency" in self._allowed:
                 found.append(_looked_up(groups.frequency(single), single, rows, (single,)))
         return [
-            candidate for _, candidate in self._judged([*found, *self._stacked(self._unary, fillings)], 1)
+            candidate
+            for _, candidate in self._judged([*found, *self._stacked(self._unary, fillings)], per_winner)
         ]
 
     def finished(self, candidates: Sequence[Candidate]) -> list[Operand]:
         """The candidates as features: clipped, and computed on every training row."""
         formulas = [_clipped(Operand(c.formula(), c.values)) for c in candidates]
         known = {parent.formula: parent.values for c in candidates for parent in c.parents}
+        known |= {ordinal.formula: ordinal.values for ordinal in self._ordinals.values()}
         choice = math.log(len(self._binary) + len(self._unary) + 1)
         return [
             Operand(
@@ -102,6 +106,7 @@ class Builder:
         self.tried += len(candidates)
         block = np.array([candidate.values.data for candidate in candidates], np.float64)
         merits = self._judge.merits(block, [candidate.values.is_category for candidate in candidates])
+        merits[[candidate.plain for candidate in candidates]] *= self._judge.habits.favour
         taken: Counter[object] = Counter()
         best = []
         for position in np.argsort(-merits, kind="stable"):
@@ -126,7 +131,9 @@ class Builder:
     def _as_number(self, operand: Operand) -> Operand | None:
         if not operand.is_category:
             return operand
-        return groups.ordinal(operand) if "Code" in self._allowed else None
+        if "Code" in self._allowed and operand not in self._ordinals:
+            self._ordinals[operand] = groups.ordinal(operand)
+        return self._ordinals.get(operand)
 
     def _crosses(self, couples: Sequence[Couple], rows: np.ndarray) -> list[Candidate]:
         crossed = [couple for couple in couples if "Cross" in self._allowed and _can_cross(couple)]
@@ -149,7 +156,7 @@ class Builder:
             for filling, data in zip(fillings, block, strict=True):
                 if self._judge.family is None or recipe.suits(*filling.operands):
                     formula = partial(_filled, recipe, filling.operands)
-                    yield Candidate(formula, Values(data), filling.parents, filling.source)
+                    yield Candidate(formula, Values(data), filling.parents, filling.source, recipe.plain)
 
 
 class _Filling(NamedTuple):

@@ -12,15 +12,24 @@ from sqlfe.search import models
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.task import Task
 
+# A fast judge fits its model on this many times the rows of a round's sample.
+_SAMPLES_HELD = 6
+
 
 class Habits(NamedTuple):
     """How the loop runs for a judge, unless the user says otherwise.
 
     A round combines `pairs` pairs on `sample` rows. The best `breadth` candidates, at most `per_pair` from
     one pair, go on to the unary step, and the judge is offered the best `width` of the results.
+    The merit of a plain candidate counts `favour` times.
+
+    Rounds take turns through the `mixes`. Each gives the share of pairs to pick for their interaction on
+    the target, and the share to pick among the starting columns for what they say about the residuals.
+    The rest are picked for that too, among all operands.
     """
 
     pairs: int
+    mixes: tuple[tuple[float, float], ...]
     per_pair: int
     breadth: int
     width: int
@@ -28,6 +37,7 @@ class Habits(NamedTuple):
     rounds: int
     sample: int
     order: int | None = None
+    favour: float = 1
 
 
 class Judge(ABC):
@@ -41,10 +51,15 @@ class Judge(ABC):
     rows: int
     score: float
     features: tuple[Operand, ...] = ()
+    gave_up = False
 
     def residuals(self, turn: int) -> np.ndarray | None:
         """One output of what the model gets wrong on each row, if it knows."""
         return None
+
+    def emphasis(self, turn: int) -> np.ndarray:
+        """Each row's weight in the draw of a round's sample."""
+        return np.ones(self.rows)
 
     @abstractmethod
     def look_at(self, rows: np.ndarray, turn: int) -> None:
@@ -63,16 +78,18 @@ class Judge(ABC):
         return list(features)
 
 
-def simplified_target(task: Task, rows: int) -> tuple[np.ndarray, int]:
-    """The first labels as the fast judges take them, and the number of classes or 0."""
-    y = task.y[:rows]
+def simplified_target(task: Task, sample: int) -> tuple[np.ndarray, int]:
+    """The labels of the first rows as the fast judges take them, and the number of classes or 0."""
+    y = task.y[: _SAMPLES_HELD * sample]
     return lumped(y) if task.classes else (tamed(y), 0)
 
 
 class ModelJudge(Judge):
     """One cross-validation of any estimator, by any metric, for each candidate."""
 
-    habits = Habits(pairs=3, per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=10_000)
+    habits = Habits(
+        pairs=3, mixes=((1, 0),), per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=10_000
+    )
 
     def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits, metric: Any) -> None:
         self.rows = len(task.y)

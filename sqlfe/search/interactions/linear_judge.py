@@ -21,10 +21,20 @@ _WORTH_KEEPING = 2.5
 
 class LinearJudge(Judge):
     family = LINEAR
-    habits = Habits(pairs=24, per_pair=1, breadth=12, width=12, patience=6, rounds=20, sample=3_000, order=8)
+    habits = Habits(
+        pairs=24,
+        mixes=((1 / 4, 0),),
+        per_pair=1,
+        breadth=12,
+        width=12,
+        patience=6,
+        rounds=20,
+        sample=3_000,
+        order=8,
+    )
 
     def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits) -> None:
-        self._y, self._classes = simplified_target(task, 6 * habits.sample)
+        self._y, self._classes = simplified_target(task, habits.sample)
         self.rows = len(self._y)
         x = np.vstack([np.ones((1, self.rows)), *map(self._inputs, operands)])
         self._model = Fitted(x, self._y, self._classes)

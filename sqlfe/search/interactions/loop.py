@@ -15,8 +15,9 @@ from sqlfe.search.task import Task
 TITLE = "Interactions"
 # Residuals change every round, so only this many operands are paired against them.
 _WATCHED = 60
+_RANKED_CELLS = 20_000_000
+# A pair that was tried sits out this many rounds.
 _REST = 3
-_SHARES = {"linear": [(4, 99), (4, 99)], "trees": [(2, 99), (99, 2)]}
 
 
 def has_stalled(scores: Sequence[float], patience: int) -> bool:
@@ -46,15 +47,17 @@ class Search:
         """Rounds in which each new feature joins the operands. Returns the features at the best score."""
         habits, judge, table = self._habits, self._judge, self._table
         for turn in self._turns(habits.rounds):
-            rows = self._fresh_sample()
+            rows = self._fresh_sample(turn)
             judge.look_at(rows, turn)
             residuals = judge.residuals(turn)
             if residuals is None:
                 couples, singles = list(table.best(habits.pairs)), []
             else:
-                couples, singles = self._guided_by(residuals, rows, turn)
+                couples, singles = self._guided_by(residuals, turn)
             winners = self._builder.combined(couples, rows, habits.per_pair)[: habits.breadth]
-            winners = self._builder.reshaped(winners, singles[: habits.width], rows)[: habits.width]
+            winners = self._builder.reshaped(winners, singles[: habits.width], rows, habits.per_pair)[
+                : habits.width
+            ]
             before = judge.features
             self._offer(winners)
             if residuals is None:
@@ -65,7 +68,7 @@ class Search:
 
     def expand_and_reduce(self, share: float) -> list[Operand]:
         """Build every candidate of the top `share` of pairs at once, then keep the best while they help."""
-        habits, rows = self._habits, self._fresh_sample()
+        habits, rows = self._habits, self._fresh_sample(0)
         self._judge.look_at(rows, 0)
         couples = list(self._table.best(math.ceil(share * len(self._table))))
         winners = self._builder.combined(couples, rows, habits.per_pair)
@@ -75,32 +78,38 @@ class Search:
 
     def _turns(self, most: int) -> Iterator[int]:
         for turn in range(most):
-            if self._clock.is_up() or has_stalled(self._scores, self._habits.patience):
+            if self._clock.is_up() or self._judge.gave_up or has_stalled(self._scores, self._habits.patience):
                 return
             progress.advance(TITLE, turn / most)
             yield turn
 
-    def _fresh_sample(self) -> np.ndarray:
-        rows, size = self._judge.rows, self._habits.sample
-        return np.arange(rows) if rows <= size else np.sort(self._random.choice(rows, size, replace=False))
+    def _fresh_sample(self, turn: int) -> np.ndarray:
+        weights = self._judge.emphasis(turn)
+        rows = np.flatnonzero(weights)
+        arrivals = self._random.exponential(size=len(rows)) / weights[rows]
+        return np.sort(rows[np.argsort(arrivals)[: self._habits.sample]])
 
-    def _guided_by(
-        self, residuals: np.ndarray, rows: np.ndarray, turn: int
-    ) -> tuple[list[Couple], list[Operand]]:
+    def _ranked_rows(self, operands: int) -> slice:
+        """A fresh stretch of as many rows as the number of pairs allows."""
+        size = max(_RANKED_CELLS // operands**2, self._habits.sample)
+        start = self._random.integers(max(self._judge.rows - size, 0) + 1)
+        return slice(start, min(start + size, self._judge.rows))
+
+    def _guided_by(self, residuals: np.ndarray, turn: int) -> tuple[list[Couple], list[Operand]]:
         """Untried pairs that interact on the target, and then the pairs that explain what is left of it."""
         habits, features = self._habits, self._judge.features
-        on_target, simple = _SHARES[self._judge.family][turn % 2]
-        couples = list(self._table.best(habits.pairs // on_target))
+        on_target, simple = habits.mixes[turn % len(habits.mixes)]
+        couples = list(self._table.best(math.ceil(habits.pairs * on_target)))
         self._table.remove(couples)
         watched = self._random.permutation(len(features))[
             : max(_WATCHED - len(self._starting), _WATCHED // 2)
         ]
         operands = [*self._starting, *(features[position] for position in np.sort(watched))]
-        if self._judge.family == "trees":
-            rows = np.arange(self._judge.rows)
-        ranking = ResidualRanking(operands, residuals, rows, habits.order or math.inf)
+        ranking = ResidualRanking(
+            operands, residuals, self._ranked_rows(len(operands)), habits.order or math.inf
+        )
         plain = (c for c in ranking.couples if not c[0].steps + c[1].steps and c not in couples)
-        couples += varied(plain, habits.pairs // simple)
+        couples += varied(plain, int(habits.pairs * simple))
         resting = {couple for earlier in (*self._tried[-_REST:], couples) for couple in earlier}
         couples += varied((c for c in ranking.couples if c not in resting), habits.pairs - len(couples))
         self._tried.append(couples)

@@ -89,7 +89,7 @@ class ResidualRanking:
     """The operands, alone and in pairs, by what they say about a model's `residuals` on some `rows`."""
 
     def __init__(
-        self, operands: Sequence[Operand], residuals: np.ndarray, rows: np.ndarray, max_order: float
+        self, operands: Sequence[Operand], residuals: np.ndarray, rows: slice, max_order: float
     ) -> None:
         columns, each = np.array([operand.coarse[rows] for operand in operands]), np.arange(len(operands))
         pairs = allowed_pairs(operands, max_order)

@@ -32,15 +32,17 @@ BOTH = (LINEAR, TREES)
 class Recipe:
     """A fast judge tries it only if it is among `judges`, and on operands that it `suits`.
 
-    A tree, for one, sees nothing new in a column that is only bent.
+    A tree, for one, sees nothing new in a column that is only bent. Of candidates that help about equally,
+    it prefers a `plain` one, which is easier to read and to build on.
     """
 
     build: Callable[..., Node]
     judges: tuple[str, ...] = ()
     suits: Callable[..., bool] = lambda *operands: True
+    plain: bool = False
 
 
-def _plain(op: str) -> Callable[..., Node]:
+def _raw(op: str) -> Callable[..., Node]:
     return lambda *terms: call(op, *(term.x for term in terms))
 
 
@@ -71,6 +73,10 @@ def _overlapping(a: Operand, b: Operand) -> bool:
     return _comparable(a, b) and abs(a.standard[0] - b.standard[0]) < a.standard[1] + b.standard[1]
 
 
+def _apart(a: Operand, b: Operand) -> bool:
+    return _unlike(a, b) or abs(a.standard[0] - b.standard[0]) > a.standard[1] / 4
+
+
 def _signed(a: Operand) -> bool:
     return a.bounds[0] < 0 < a.bounds[1]
 
@@ -80,34 +86,34 @@ def _positive(a: Operand) -> bool:
 
 
 BINARY = (
-    Recipe(_plain("Add"), (TREES,), _comparable),
-    Recipe(_plain("Subtract"), (TREES,), _comparable),
+    Recipe(_raw("Add"), (TREES,), _comparable, plain=True),
+    Recipe(_raw("Subtract"), (TREES,), _comparable, plain=True),
     Recipe(_reversed("Subtract")),
-    Recipe(_plain("Multiply"), BOTH),
-    Recipe(_plain("Smaller"), BOTH, _overlapping),
-    Recipe(_plain("Larger"), (TREES,), _overlapping),
-    Recipe(_plain("Divide"), BOTH, lambda a, b: not _signed(b)),
-    Recipe(_reversed("Divide"), BOTH, lambda a, b: not _signed(a)),
-    Recipe(_plain("DampedDivide"), BOTH),
-    Recipe(_reversed("DampedDivide"), BOTH),
-    Recipe(_plain("Modulo")),
+    Recipe(_raw("Multiply"), BOTH),
+    Recipe(_raw("Smaller"), BOTH, _overlapping),
+    Recipe(_raw("Larger"), (TREES,), _overlapping),
+    Recipe(_raw("Divide"), BOTH, lambda a, b: _positive(b), plain=True),
+    Recipe(_reversed("Divide"), (LINEAR,), lambda a, b: _positive(a), plain=True),
+    Recipe(_raw("DampedDivide"), BOTH, lambda a, b: not _positive(b)),
+    Recipe(_reversed("DampedDivide"), BOTH, lambda a, b: not _positive(a)),
+    Recipe(_raw("Modulo")),
     Recipe(_reversed("Modulo")),
 )
 UNARY = (
-    Recipe(_plain("Square"), (LINEAR,)),
-    Recipe(_plain("Abs"), BOTH, _signed),
-    Recipe(_plain("Root"), (LINEAR,)),
-    Recipe(_plain("Logistic")),
-    Recipe(_plain("Reciprocal"), (LINEAR,), _positive),
+    Recipe(_raw("Square"), (LINEAR,)),
+    Recipe(_raw("Abs"), BOTH, _signed),
+    Recipe(_raw("Root"), (LINEAR,)),
+    Recipe(_raw("Logistic")),
+    Recipe(_raw("Reciprocal"), (LINEAR,), _positive),
 )
 # These go beyond the published method. They are tried only while Standard is allowed.
 RICHER_BINARY = (
-    Recipe(lambda a, b: call("Abs", call("Subtract", a.x, b.x)), (TREES,), _overlapping),
+    Recipe(lambda a, b: call("Abs", call("Subtract", a.x, b.x)), (TREES,), _overlapping, plain=True),
     Recipe(_standard("Add"), (TREES,), _unlike),
     Recipe(_standard("Subtract"), (TREES,), _unlike),
     Recipe(_standard("Multiply"), BOTH),
-    Recipe(_standard("Smaller"), BOTH),
-    Recipe(_standard("Larger"), (TREES,)),
+    Recipe(_standard("Smaller"), BOTH, _apart),
+    Recipe(_standard("Larger"), (TREES,), _apart),
     Recipe(lambda a, b: call("Abs", call("Add", a.z, b.z)), BOTH),
     Recipe(lambda a, b: call("Add", call("Abs", a.z), call("Abs", b.z)), (TREES,)),
     Recipe(lambda a, b: call("Multiply", a.x, b.z), (LINEAR,)),
@@ -116,7 +122,7 @@ RICHER_BINARY = (
     Recipe(lambda a, b: call("DampedDivide", b.z, a.z), (LINEAR,)),
 )
 RICHER_UNARY = (
-    Recipe(_plain("Log"), (LINEAR,), _positive),
+    Recipe(_raw("Log"), (LINEAR,), _positive),
     Recipe(_standard("Square"), (LINEAR,)),
     Recipe(_standard("Abs"), BOTH),
     Recipe(lambda a: call("Logistic", call("Multiply", a.z, 3)), (LINEAR,)),

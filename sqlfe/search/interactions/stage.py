@@ -120,7 +120,7 @@ class Interactions:
 
 def default_stage(root: Place) -> Interactions:
     """Beside related tables most of the signal is in aggregates, so this stage takes one brief look."""
-    return Interactions(pairs=8, rounds=1, sample=2_000, columns=16) if root.children else Interactions()
+    return Interactions(pairs=8, rounds=1, sample=1_500, columns=16) if root.children else Interactions()
 
 
 def starting_operands(pool: Pool, most: int) -> list[Operand]:

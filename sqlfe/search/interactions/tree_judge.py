@@ -1,4 +1,8 @@
-"""The fast judge for trees: one small LightGBM chooses among all candidates, and another confirms."""
+"""The fast judge for trees: one small LightGBM chooses among all candidates, and another confirms.
+
+The best of hundreds of candidates flatters any validation on the rows that chose it. So one fold stays
+unseen for the first rounds, and unless their features help there too the search ends with none.
+"""
 
 from collections.abc import Sequence
 
@@ -12,21 +16,37 @@ from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.interactions.recipes import TREES
 from sqlfe.search.task import FOLDS, Task
 
-_MAX_FEATURES = 24
-_TREES, _LEAVES = 30, 20
-_SURE = 3.0
-_STEP = 0.0
+_TRIAL_ROUNDS = 2
+# In standard errors: the loss that must be saved by a round, on the unseen fold, and by the whole search.
+_ROUND_MARGIN, _UNSEEN_MARGIN, _FINAL_MARGIN = 0.5, 1.0, 3.0
+# With more rows than this, two folds are enough.
+_MANY_ROWS = 4_000
 
 
 class TreeJudge(Judge):
     family = TREES
-    habits = Habits(pairs=24, per_pair=2, breadth=16, width=8, patience=4, rounds=8, sample=4_000, order=8)
+    habits = Habits(
+        pairs=24,
+        mixes=((1 / 2, 0), (0, 1 / 2)),
+        per_pair=2,
+        breadth=20,
+        width=10,
+        patience=4,
+        rounds=8,
+        sample=3_000,
+        order=6,
+        favour=3,
+    )
 
     def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits) -> None:
-        self._y, self._classes = simplified_target(task, 4 * habits.sample)
+        self._y, self._classes = simplified_target(task, habits.sample)
         self.rows = len(self._y)
         self._seed = task.seed
-        self._folds = task.folds[: self.rows] % (2 if self.rows > 4_000 else FOLDS)
+        folds = task.folds[: self.rows]
+        self._folds = folds % (2 if self.rows > _MANY_ROWS else FOLDS)
+        self._seen = folds < folds.max()
+        self._offers = 0
+        self._most = int(np.clip(self.rows // 40, habits.width + 4, 40))
         self._starting = tuple(operands)
         self._prior = Residuals.of_prior(self._y, self._classes)
         self._first = self._fit = self._fitted(())
@@ -34,37 +54,55 @@ class TreeJudge(Judge):
 
     def residuals(self, turn: int) -> np.ndarray:
         gradients = gradients_of(self._fit.residuals)
-        return gradients[turn % len(gradients)]
+        return gradients[turn % len(gradients)] * self._seen
+
+    def emphasis(self, turn: int) -> np.ndarray:
+        """Once most rows are classified with ease, only the others have anything to teach."""
+        doubt = self._fit.residuals.pairs[:, 1::2].sum(axis=1) + 1e-9
+        return self._seen * (doubt if turn % 2 else 1.0)
 
     def look_at(self, rows: np.ndarray, turn: int) -> None:
         # Trees profit both from a shortcut to what they can already learn, and from what they miss.
         self._targets = gradients_of(self._fit.residuals if turn % 2 else self._prior)[:, rows]
-        self._rivals = np.array(
-            [operand.values.data[rows] for operand in self._starting + self.features], float
-        )
+        self._rivals = [operand.values.take(rows) for operand in self._starting + self.features]
 
     def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
-        kinds = [*(operand.is_category for operand in self._starting + self.features), *is_category]
-        gains = usage(np.vstack([self._rivals, candidates]), kinds, self._targets, self._seed)[
-            len(self._rivals) :
-        ]
+        columns = np.vstack([*(rival.data for rival in self._rivals), candidates])
+        kinds = [*(rival.is_category for rival in self._rivals), *is_category]
+        gains = usage(columns, kinds, self._targets, self._seed)[len(self._rivals) :]
         return np.where(gains > 0, gains, -np.inf)
 
     def offer(self, features: Sequence[Operand]) -> None:
-        seen = {operand.codes.tobytes(): operand for operand in self._starting + self.features}
-        new = [
-            feature for feature in features if seen.setdefault(feature.codes.tobytes(), feature) is feature
-        ]
-        if not new:
-            return
-        proposed = (*self._by_usage()[: _MAX_FEATURES - len(new)], *new)
-        fit = self._fitted(proposed)
-        if _standard_errors(self._fit, fit) > _STEP:
-            self.features, self._fit = proposed, fit
-            self.score = float(np.sum(self._first.losses - fit.losses))
+        # To a tree, columns in the same order are the same column.
+        known = {operand.codes.tobytes(): operand for operand in self._starting + self.features}
+        if new := [
+            feature for feature in features if known.setdefault(feature.codes.tobytes(), feature) is feature
+        ]:
+            proposed = (*self._by_usage()[: self._most - len(new)], *new)
+            fit = self._fitted(proposed)
+            if _standard_errors((self._fit.losses - fit.losses)[self._seen]) > _ROUND_MARGIN:
+                self.features, self._fit = proposed, fit
+                self.score = float(np.sum(self._first.losses - fit.losses))
+        self._offers += 1
+        if self._offers == _TRIAL_ROUNDS:
+            self.gave_up = not self._holds_on_unseen_rows()
+            self._seen[:] = True
 
     def kept(self, features: Sequence[Operand]) -> list[Operand]:
-        return self._by_usage() if _standard_errors(self._first, self._fit) > _SURE else []
+        if self.gave_up or (self._offers < _TRIAL_ROUNDS and not self._holds_on_unseen_rows()):
+            return []
+        return (
+            self._by_usage()
+            if _standard_errors(self._first.losses - self._fit.losses) > _FINAL_MARGIN
+            else []
+        )
+
+    def _holds_on_unseen_rows(self) -> bool:
+        """Whether the features beat the starting columns there, and the model beats a constant."""
+        y, losses = self._y, self._fit.losses
+        constant = -np.log(np.bincount(y)[y] / len(y)) if self._classes else y**2 / 2
+        saved = (self._first.losses - losses)[~self._seen]
+        return _standard_errors(saved) > _UNSEEN_MARGIN and (constant - losses)[~self._seen].sum() > 0
 
     def _by_usage(self) -> list[Operand]:
         gains = self._fit.usage.sum(axis=0)[len(self._starting) :]
@@ -75,18 +113,9 @@ class TreeJudge(Judge):
         columns = [operand.codes[: self.rows] for operand in operands]
         is_category = [operand.is_category for operand in operands]
         return cross_fit(
-            columns,
-            is_category,
-            self._y,
-            self._classes,
-            self._folds,
-            trees=_TREES,
-            leaves=_LEAVES,
-            seed=self._seed,
+            columns, is_category, self._y, self._classes, self._folds, trees=30, leaves=20, seed=self._seed
         )
 
 
-def _standard_errors(before: Fit, after: Fit) -> float:
-    """How sure it is that `after` has the lower loss."""
-    saved = before.losses - after.losses
+def _standard_errors(saved: np.ndarray) -> float:
     return float(saved.mean() * np.sqrt(len(saved)) / (saved.std() + 1e-12))
