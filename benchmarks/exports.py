@@ -28,7 +28,7 @@ from tests.formulas import feature_set
 TABLES = ("labels", "customers", "events")
 TASK: dict[str, Any] = {"table": "labels", "target": "churned", "cutoff": "as_of", "holdout": 0}
 ENTITY = 4242
-PATIENCE = 90
+PATIENCE = 20
 
 
 def connect(source: Any) -> sqlfe.Warehouse:

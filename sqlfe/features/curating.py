@@ -50,7 +50,8 @@ def united(context: Context, first: Sequence[Feature], second: Sequence[Feature]
     """`first`, then the formulas that only `second` has. A name that is taken gets a number."""
     formulas = {feature.formula for feature in first}
     new = [feature for feature in second if feature.formula not in formulas]
-    taken = {item.name.lower() for item in (*context.schema.table(context.root).fields, *first)}
+    own = context.schema.table(context.root).fields
+    taken = {column.name.lower() for column in own} | {feature.name.lower() for feature in first}
     namer = Namer([*taken, *(feature.name for feature in new)])
     return (
         *first,

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 from sqlglot import exp
 
@@ -11,7 +12,7 @@ from sqlfe.compiler.dialects.rewriting import rewritten
 from sqlfe.compiler.readable import comment, commented
 from sqlfe.compiler.render import check_dialect, render
 from sqlfe.compiler.syntax import Sql
-from sqlfe.errors import FormulaError, SchemaError, TaskError, suggest
+from sqlfe.errors import FormulaError, SchemaError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.applying import require_warehouse
 from sqlfe.features.binding import Binding, related_tables
@@ -63,17 +64,14 @@ class Export:
             require_warehouse(self.source)
         if self.rows is not None and not isinstance(self.rows, str):
             raise TaskError("In SQL, `rows` must be the name of a table.")
-        known = [table.name for table in self.context.schema.tables] + (
-            self.source.tables if self.source else []
+        known = {table.name for table in self.context.schema.tables} | set(
+            self.source.tables if self.source else ()
         )
-        for name in self.tables or ():
+        mapped = set(self.tables or ())
+        for name in sorted(mapped - known - {self.rows}):
             # A map may list tables that these features do not need, but not a near miss of one they do.
-            if (
-                name not in known
-                and name != self.rows
-                and (hint := suggest(name, set(known) - {*self.tables})).startswith("Did")
-            ):
-                raise SchemaError(f"`tables` maps {name!r}, which the features do not know. {hint}")
+            if close := get_close_matches(name.lower(), known - mapped, n=1, cutoff=0.8):
+                raise SchemaError(f"`tables` maps {name!r}, which is unknown. Did you mean {close[0]!r}?")
         for name in self.features:
             if self.dialect == "postgres" and len(name.encode()) > MAX_NAME_BYTES:
                 raise FormulaError(f"postgres would cut {name!r} at {MAX_NAME_BYTES} bytes. Rename it.")
@@ -92,7 +90,7 @@ class Export:
         purpose = f", to predict {context.target}" if context.target else ""
         lines = [f"{count} feature{'s' * (count != 1)} for each row of {self.rows or context.root}{purpose}."]
         if context.cutoff:
-            cutoff = {None: f"its {context.cutoff}", "now": "the current time"}.get(self.as_of, self.as_of)
+            cutoff = "the current time" if self.as_of == "now" else self.as_of or f"its {context.cutoff}"
             lines.append(f"A row sees only what was known strictly before {cutoff}.")
         return lines
 

@@ -274,6 +274,6 @@ def load(path: PathLike) -> FeatureSet:
         features = FeatureSet(*parts)
         Compiler(features.context).features(features.formulas)
         requirements.reads(features.context, (column.formula for column in features.native))
-    except (FormulaError, SchemaError) as error:
+    except (FormulaError, SchemaError, OverflowError, RecursionError) as error:
         raise FormatError(f"{path} is damaged: {error}") from error
     return features

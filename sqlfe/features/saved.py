@@ -21,6 +21,8 @@ from sqlfe.output import PathLike
 FORMAT = "sqlfe feature set"
 VERSION = 1
 
+Contents = tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]
+
 _NODE_TYPES: dict[str, type[Node]] = {
     node.__name__: node
     for node in (
@@ -55,7 +57,7 @@ def encode(
         if isinstance(value, tuple):
             return [plain(item) for item in value]
         if not isinstance(value, Node):
-            return msgspec.to_builtins(value)
+            return msgspec.to_builtins(value, enc_hook=_from_numpy)
         if value not in positions:
             listed.append({"node": type(value).__name__, **fields(value)})
             positions[value] = len(listed) - 1
@@ -71,19 +73,31 @@ def encode(
     document = _Document(
         FORMAT, VERSION, described(features), described(native), findings, context, tuple(listed)
     )
-    return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
+    text = msgspec.json.format(msgspec.json.encode(document, enc_hook=_from_numpy), indent=1).decode()
+    # Better to fail now than to leave a file that will not open.
+    _parsed(text, "The feature set to be saved")
+    return text + "\n"
 
 
-def decode(path: PathLike) -> tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]:
+def decode(path: PathLike) -> Contents:
     try:
         limits.check(limits.SAVED_BYTES, Path(path).stat().st_size, str(path))
         text = Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise FormatError(f"{path} is not a saved feature set: {error}") from error
+    return _parsed(text, str(path))
+
+
+def _parsed(text: str, subject: str) -> Contents:
+    try:
         header = msgspec.json.decode(text, type=_Header)
         if header.format != FORMAT or header.version < 1:
-            raise FormatError(f"{path} is not a saved feature set.")
+            raise FormatError(f"{subject} is not a saved feature set.")
         if header.version > VERSION:
             raise FormatError(
-                f"{path} has format version {header.version}, from a newer sqlfe. Upgrade sqlfe."
+                f"{subject} has format version {header.version}, from a newer sqlfe. Upgrade sqlfe."
             )
         document = msgspec.json.decode(text, type=_Document)
         formulas = _formulas(document.nodes)
@@ -91,13 +105,15 @@ def decode(path: PathLike) -> tuple[Context, tuple[Feature, ...], tuple[Feature,
             tuple(_built(Feature, entry, formulas, ignoring="reads_as") for entry in group)
             for group in (document.features, document.native)
         )
-    except OSError as error:
-        raise FormatError(f"Cannot read {path}: {error.strerror}.") from error
     except (FormatError, LimitError):
         raise
     except (ValueError, RecursionError, msgspec.MsgspecError, SqlfeError) as error:
-        raise FormatError(f"{path} is damaged, or is not a saved feature set: {error}") from error
+        raise FormatError(f"{subject} is damaged, or is not a saved feature set: {error}") from error
     return document.context, features, native, document.findings
+
+
+def _from_numpy(scalar: Any) -> Any:
+    return scalar.item()
 
 
 def _formulas(entries: Sequence[Mapping[str, Any]]) -> list[Node]:
@@ -129,7 +145,7 @@ def _built(kind: type[Any], entry: Mapping[str, Any], formulas: Sequence[Node], 
             raise ValueError(f"node {position} is not a {wanted.__name__}")
         return formulas[position]
 
-    stated = {}
+    stated: dict[str, Any] = {}
     for field in msgspec.structs.fields(kind):
         if field.name not in entry:
             if field.required:

@@ -42,7 +42,8 @@ def holding(engine, tables):
 
 def test_training_and_scoring_queries_read_mapped_tables(engine):
     features, new = shop.features(), pa.table({"note": ["a", "b"], "customer_id": [4, 1]})
-    with holding(engine, TABLES | {"new": new}) as (run, places):
+    bare = TABLES["labels"].select(["as_of", "customer_id"])
+    with holding(engine, TABLES | {"new": new, "bare": bare}) as (run, places):
 
         def result(**options):
             return run(features.to_sql(dialect=engine.dialect, tables=places, **options))
@@ -50,6 +51,8 @@ def test_training_and_scoring_queries_read_mapped_tables(engine):
         assert unordered(result()) == unordered(EXPECTED)
         scored = features.transform(shop.warehouse(), rows=new, as_of=MAR)
         assert unordered(result(rows=places["new"], as_of=MAR)) == unordered(scored)
+        unlabelled = features.transform(shop.warehouse(), rows=bare)
+        assert unordered(result(rows=places["bare"])) == unordered(unlabelled)
         present = result(rows="customers", as_of="now").sort_by("id")
         assert present["spent"].to_pylist() == [111, 5, 0, 7]
         assert present.column_names == ["customer_id", "as_of", "id", "region", *features.names]

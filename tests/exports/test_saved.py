@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 import sqlglot
 from sqlglot import exp
@@ -15,6 +16,8 @@ import sqlfe
 from sqlfe import limits
 from sqlfe.compiler.render import DIALECTS
 from sqlfe.features import saved
+from sqlfe.features.records import Feature, Findings
+from sqlfe.formula.nodes import Constant
 from tests import operator_cases
 from tests.exports.hostile import TEXTS
 from tests.formulas import close_to, feature_set
@@ -181,3 +184,24 @@ def test_hostile_values_survive_saving(tmp_path):
     assert sqlfe.load(tmp_path / "f.json") == features
     with pytest.raises(sqlfe.OutputError, match="already exists"):
         features.save(tmp_path / "f.json")
+
+
+def test_an_endless_chain_of_lookups_is_refused(tmp_path):
+    document = copy.deepcopy(original())
+    link = {"table": "customers", "own": ["id"], "other": ["id"], "label": "again"}
+    document["nodes"].append({"node": "Column", "name": "x", "type": "number", "via": [link] * 2000})
+    document["features"].append({"name": "far", "stage": "test", "formula": len(document["nodes"]) - 1})
+    with pytest.raises(sqlfe.FormatError, match="damaged"):
+        loaded(tmp_path, document)
+
+
+def test_numpy_numbers_are_saved_and_what_would_not_load_is_not(tmp_path):
+    def scored(level):
+        feature = Feature("f", Constant(np.float64(2.5)), "test", level)
+        return sqlfe.FeatureSet(operator_cases.context(), (feature,), findings=Findings(rows=np.int64(6)))
+
+    scored(np.float32(0.5)).save(tmp_path / "good.json")
+    assert sqlfe.load(tmp_path / "good.json") == scored(0.5)
+    with pytest.raises(sqlfe.FormatError, match="to be saved"):
+        scored(np.nan).save(tmp_path / "bad.json")
+    assert not (tmp_path / "bad.json").exists()

@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from sqlfe import limits
 from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
-from sqlfe.compiler.syntax import Sql, column, fill, identifier
+from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal
 from sqlfe.errors import FormulaError
 
 FORMS = {
@@ -46,7 +46,10 @@ def _literal(node: exp.Literal) -> Sql:
 def _difference(node: exp.DateDiff) -> Sql:
     if not counts_microseconds(node):
         return node
-    return fill("(EXTRACT(EPOCH FROM $end - $start) * 1000000)", end=node.this, start=node.expression)
+    # EXTRACT would compute in decimals, which is slow. Doubles hold 70 years to the microsecond.
+    elapsed = fill("$end - $start", end=node.this, start=node.expression)
+    seconds = exp.Anonymous(this="DATE_PART", expressions=[literal("epoch"), elapsed])
+    return fill("ROUND($seconds * 1000000)", seconds=seconds)
 
 
 def _step(node: exp.CTE) -> Sql:
