@@ -25,7 +25,7 @@ WITH labels_rows AS NOT MATERIALIZED (
   SELECT
     asked._customers_customer_id,
     asked._cutoff,
-    CAST((EXTRACT(EPOCH FROM asked._cutoff - sessions.started_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_started_at,
+    CAST(ROUND(DATE_PART('epoch', asked._cutoff - sessions.started_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_started_at,
     CAST(sessions.pages AS DOUBLE PRECISION) AS pages
   FROM sessions_keys AS asked
   JOIN sessions
@@ -100,7 +100,7 @@ WITH labels_rows AS NOT MATERIALIZED (
     asked._customers_customer_id,
     asked._cutoff,
     orders.order_id,
-    CAST((EXTRACT(EPOCH FROM asked._cutoff - orders.ordered_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_ordered_at,
+    CAST(ROUND(DATE_PART('epoch', asked._cutoff - orders.ordered_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_ordered_at,
     CAST(orders.amount AS DOUBLE PRECISION) AS amount
   FROM orders_keys AS asked
   JOIN orders
