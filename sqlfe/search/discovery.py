@@ -10,7 +10,7 @@ from sqlfe.durations import Duration
 from sqlfe.errors import TaskError
 from sqlfe.features.feature_set import FeatureSet
 from sqlfe.features.records import Findings
-from sqlfe.search import results, sampling
+from sqlfe.search import aggregates, results, sampling
 from sqlfe.search.aggregates import Aggregates
 from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
 from sqlfe.search.cautions import time_cautions
@@ -141,7 +141,9 @@ def discover(
 def default_stages(root: Place, model: Any) -> list[Stage]:
     if model == BAYES:
         return default_bayes_stages(root)
-    return [Aggregates(candidates=200), Guided(), default_stage(root)]
+    # Medians cost ten sums each, and Guided tries the few that are likely to matter.
+    cheap = [name for name in aggregates.OPERATORS if name != "Median"]
+    return [Aggregates(candidates=150, operators=cheap), Guided(), default_stage(root)]
 
 
 def _check(

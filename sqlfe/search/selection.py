@@ -1,45 +1,63 @@
 """The final choice among all that the stages admitted."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from sqlfe.formula.nodes import Aggregate, walk
 from sqlfe.search.judge import MIN_ROWS, boosted, prior_residuals
-from sqlfe.search.pool import Entry, Pool, best_first
+from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
+from sqlfe.search.task import Task
 
-NEAR_COPY = 0.96
+NEAR_COPY = 0.98
+# A category must keep this share of its gain on other folds, or it only names entities or periods.
 _HOLDS = 0.4
 _CONTENDERS = 400
 _NATIVE = 100
 _RECENT_WEIGHT = 0.8
 _TREES = 50
 _COLUMN_SHARE = 0.2
+# These cost about ten sums each, so they must rank among the first _COSTLY_RANK of the contenders.
+_COSTLY = frozenset({"Median", "Mode", "CountDistinct"})
+_COSTLY_RANK = 0.4
 
 
 def select(pool: Pool, most: int | None) -> list[Entry]:
-    """At most `most` entries, best first. None keeps all."""
+    """At most `most` entries, best first and without near-copies. None keeps all."""
+    task = pool.task
     vouched = [entry for entry in pool.built if entry.vouched]
     others = best_first(entry for entry in pool.built if not entry.vouched)
     if most is None or not others:
         return [*vouched, *others][:most]
-    native = best_first(pool.native)[:_NATIVE]
-    prior = prior_residuals(pool.task)
-    others = [
-        e for e in others if not e.is_category or prior.share_that_holds(e.codes, pool.task.folds) > _HOLDS
-    ]
-    distinct = without_near_copies([*native, *others], NEAR_COPY)
-    others = [entry for entry in distinct if entry.stage != "native"]
+    prior, native = prior_residuals(task), best_first(pool.native)[:_NATIVE]
+    others = [e for e in others if not e.is_category or prior.share_that_holds(e.codes, task.folds) > _HOLDS]
+    others = [entry for entry in without_near_copies([*native, *others], NEAR_COPY) if entry.stage != NATIVE]
+    if task.clock.stopped_early or len(task.y) < MIN_ROWS:
+        return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
-    if pool.task.clock.stopped_early or len(contenders) < 2 or len(pool.task.y) < MIN_ROWS:
-        return best_first(contenders)[:most]
-    task = pool.task
+    if len(contenders) < 2:
+        return contenders[:most]
+    worth = _worth(task, [*contenders, *native])
+    ranked = sorted(zip(worth.round(6), contenders, strict=False), key=lambda p: (-p[0], -p[1].level))
+    return [
+        entry
+        for rank, (used, entry) in enumerate(ranked)
+        if entry.vouched
+        or ((used or entry.level) and (rank < max(_COSTLY_RANK * len(ranked), 30) or not _is_costly(entry)))
+    ][:most]
+
+
+def _worth(task: Task, entries: Sequence[Entry]) -> np.ndarray:
+    """How much trees lean on each entry, fitted on either half of the rows."""
     halves, weights = np.arange(len(task.y)) % 2, (0.5, 0.5)
-    if (times := task.labelled.times) is not None and _RECENT_WEIGHT:
-        # Leaving the earlier half out shows what has mattered lately, which is the best guide to what will.
-        halves, weights = (
-            times.argsort(kind="stable").argsort() * 2 // len(times),
-            (_RECENT_WEIGHT, 1 - _RECENT_WEIGHT),
-        )
-    worth = weights @ np.sqrt(boosted(task, [*contenders, *native], halves, _TREES, _COLUMN_SHARE).usage)
-    order = sorted(range(len(contenders)), key=lambda n: (-worth[n].round(6), -contenders[n].level))
-    return [contenders[n] for n in order if worth[n] or contenders[n].level or contenders[n].vouched][:most]
+    if (times := task.labelled.times) is not None:
+        # The model without the earlier half shows what has mattered lately, the best guide to what will.
+        halves = times.argsort(kind="stable").argsort() * 2 // len(times)
+        weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
+    return weights @ np.sqrt(boosted(task, entries, halves, _TREES, _COLUMN_SHARE).usage)
+
+
+def _is_costly(entry: Entry) -> bool:
+    return any(isinstance(node, Aggregate) and node.op in _COSTLY for node in walk([entry.formula]))

@@ -13,8 +13,8 @@ from sqlfe.search.prior import MAX_TESTS
 
 _FULL_CUBES = 32
 _MAX_CUBES = 200
-_PARENTS = 4
-_SPLITS_UNDER = 6
+_PARENTS = 3
+_SPLITS_UNDER = 5
 _MEASURES = 3
 _TIME_MEASURES = 10
 # Recent rows are where to look if the best formula on them beats the best on all rows by this factor.
