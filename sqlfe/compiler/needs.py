@@ -48,6 +48,14 @@ def link_keys(route: Route) -> list[Column]:
     return [Column(name, Kind.KEY, route[:-1]) for name in route[-1].own]
 
 
+def own_link_keys(route: Route) -> list[Column]:
+    """The row's own columns that the last link's keys equal, where lookups only pass them along."""
+    names = list(route[-1].own)
+    for link in reversed(route[:-1]):
+        names = [link.own[link.other.index(name)] for name in names if name in link.other]
+    return [Column(name, Kind.KEY) for name in names]
+
+
 def request(context: Context, route: Route, values: Sequence[Node]) -> list[Node]:
     """What a row must bring for `values` to be computed on its related rows. Rows that bring the
     same get the same answer, so the work is done once for them all."""

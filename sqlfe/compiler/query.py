@@ -123,11 +123,13 @@ class Compiler:
         routes = needs.by_route(inputs)
         row_values = {route: needs.row_values(aggregates) for route, aggregates in routes.items()}
         requests = {route: needs.request(self.context, route, row_values[route]) for route in routes}
+        # A filter on the root's key does not cross a lookup, so that key goes along beside the one looked up.
+        beside = {route: [] if scope.keys else needs.own_link_keys(route) for route in routes}
         names = dict(scope.given)
         columns: dict[str, Sql] = {
             name: syntax.column(name, REQUESTS) for name in (*scope.keys, *names.values())
         }
-        for node in (*(node for asked in requests.values() for node in asked), *inputs):
+        for node in (*(node for route in routes for node in beside[route] + requests[route]), *inputs):
             if node not in names and not isinstance(node, Aggregate):
                 value = self._read(scope, node)
                 if _is_carried_key(node, value, own):
@@ -142,7 +144,8 @@ class Compiler:
         values = _Values(step, {node: syntax.column(name, step) for node, name in names.items()})
         for route, aggregates in routes.items():
             given = {node: names[node] for node in requests[route]}
-            self._join_aggregates(values, scope.keys, given, aggregates, row_values[route])
+            keys = [*scope.keys, *(names[node] for node in beside[route])]
+            self._join_aggregates(values, keys, given, aggregates, row_values[route])
         return self._share(scope.label, values, wanted, not scope.keys)
 
     def _read(self, scope: _Scope, node: Node) -> Sql:

@@ -160,3 +160,32 @@ def test_text_with_a_zero_byte_is_a_value_like_any_other():
     features = shop.features(f=r"Equals(customers.region, 'a\0b')")
     assert features.transform(wh)["f"].to_pylist() == [0, 1, 0, 1]
     assert features.verify(wh).ok
+
+
+@pytest.mark.parametrize("rows", [None, "public.labels"])
+def test_postgres_reads_only_the_related_rows_of_the_entity_asked_for(postgres, rows):
+    import psycopg
+
+    def scans(node):
+        yield (
+            node.get("Relation Name"),
+            node["Actual Rows"] * node["Actual Loops"] + node.get("Rows Removed by Filter", 0),
+        )
+        for child in node.get("Plans", ()):
+            yield from scans(child)
+
+    with psycopg.connect(postgres) as connection, connection.transaction(force_rollback=True):
+        connection.execute("""
+            CREATE TABLE customers AS SELECT id, 'north' AS region FROM generate_series(1, 2000) AS id;
+            CREATE TABLE labels AS
+                SELECT id AS customer_id, TIMESTAMP '2024-03-01' AS as_of, true AS churned FROM customers;
+            CREATE TABLE orders AS
+                SELECT id AS customer_id, TIMESTAMP '2024-01-01' AS placed, 1.5 AS amount, 'web' AS channel
+                FROM customers, generate_series(1, 10);
+            CREATE INDEX ON orders (customer_id, placed);
+            ANALYZE""")
+        connection.execute(shop.features().to_sql(dialect="postgres", view="f", rows=rows))
+        plan = connection.execute("EXPLAIN (ANALYZE, FORMAT JSON) SELECT * FROM f WHERE customer_id = 7")
+        assert {count for table, count in scans(plan.fetchall()[0][0][0]["Plan"]) if table == "orders"} == {
+            10
+        }
