@@ -18,11 +18,13 @@ WITH labels_rows AS NOT MATERIALIZED (
     NULL::INT
 ), sessions_keys AS NOT MATERIALIZED (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff
   FROM labels_rows
 ), customers_sessions_rows AS NOT MATERIALIZED (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     CAST(ROUND(DATE_PART('epoch', asked._cutoff - sessions.started_at) * 1000000) AS DOUBLE PRECISION) / 86400000000 AS age_started_at,
@@ -34,21 +36,25 @@ WITH labels_rows AS NOT MATERIALIZED (
     NULL::INT
 ), sessions_totals AS NOT MATERIALIZED (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     MIN(age_started_at) AS days_since_last_customers_sessions,
     AVG(CASE WHEN age_started_at <= 30 THEN pages END) AS mean_customers_sessions_last_30d_pages
   FROM customers_sessions_rows
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 ), tickets_keys AS NOT MATERIALIZED (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff
   FROM labels_rows
 ), customers_tickets_rows AS NOT MATERIALIZED (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     tickets.tone,
@@ -58,6 +64,7 @@ WITH labels_rows AS NOT MATERIALIZED (
     ON tickets.customer_id = asked._customers_customer_id AND tickets.opened_at < asked._cutoff
 ), tickets_tone_angry_totals AS NOT MATERIALIZED (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     CAST(COUNT(*) AS DOUBLE PRECISION) AS count_customers_tickets_tone_angry
@@ -65,16 +72,19 @@ WITH labels_rows AS NOT MATERIALIZED (
   WHERE
     tone = 'angry'
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 ), tickets_topic_counts AS NOT MATERIALIZED (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     (ARRAY_AGG(__value ORDER BY __n1 DESC, __value) FILTER(WHERE
       __n1 > 0))[1] AS mode_customers_tickets_topic
   FROM (
     SELECT
+      customer_id,
       _customers_customer_id,
       _cutoff,
       topic COLLATE "C" AS __value,
@@ -83,20 +93,24 @@ WITH labels_rows AS NOT MATERIALIZED (
     WHERE
       topic COLLATE "C" IS NOT NULL
     GROUP BY
+      customer_id,
       _customers_customer_id,
       _cutoff,
       topic COLLATE "C"
   ) AS tally
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 ), orders_keys AS NOT MATERIALIZED (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff
   FROM labels_rows
 ), customers_orders_rows AS NOT MATERIALIZED (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     orders.order_id,
@@ -109,12 +123,14 @@ WITH labels_rows AS NOT MATERIALIZED (
     NULL::INT
 ), order_lines_keys AS NOT MATERIALIZED (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     order_id
   FROM customers_orders_rows
 ), order_lines_rows AS NOT MATERIALIZED (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     asked.order_id,
@@ -126,12 +142,14 @@ WITH labels_rows AS NOT MATERIALIZED (
     NULL::INT
 ), order_lines_totals AS NOT MATERIALIZED (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     order_id,
     MAX(discount) AS max_order_lines_discount
   FROM order_lines_rows
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff,
     order_id
@@ -141,11 +159,13 @@ WITH labels_rows AS NOT MATERIALIZED (
     order_lines_totals.max_order_lines_discount AS max_order_lines_discount_2
   FROM customers_orders_rows
   LEFT JOIN order_lines_totals
-    ON order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
+    ON order_lines_totals.customer_id = customers_orders_rows.customer_id
+    AND order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
     AND order_lines_totals._cutoff = customers_orders_rows._cutoff
     AND order_lines_totals.order_id = customers_orders_rows.order_id
 ), orders_totals AS NOT MATERIALIZED (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     CAST(COUNT(CASE WHEN age_ordered_at <= 90 THEN 1 END) AS DOUBLE PRECISION) AS count_customers_orders_last_90d,
@@ -154,6 +174,7 @@ WITH labels_rows AS NOT MATERIALIZED (
     AVG(max_order_lines_discount_2) AS mean_customers_orders_max_order_lines_discount
   FROM orders_values
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 )
@@ -180,14 +201,18 @@ SELECT
   labels_rows._customers_plan AS customer_plan
 FROM labels_rows
 LEFT JOIN sessions_totals
-  ON sessions_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON sessions_totals.customer_id = labels_rows.customer_id
+  AND sessions_totals._customers_customer_id = labels_rows._customers_customer_id
   AND sessions_totals._cutoff = labels_rows._cutoff
 LEFT JOIN tickets_tone_angry_totals
-  ON tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON tickets_tone_angry_totals.customer_id = labels_rows.customer_id
+  AND tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
   AND tickets_tone_angry_totals._cutoff = labels_rows._cutoff
 LEFT JOIN tickets_topic_counts
-  ON tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
+  ON tickets_topic_counts.customer_id = labels_rows.customer_id
+  AND tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
   AND tickets_topic_counts._cutoff = labels_rows._cutoff
 LEFT JOIN orders_totals
-  ON orders_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON orders_totals.customer_id = labels_rows.customer_id
+  AND orders_totals._customers_customer_id = labels_rows._customers_customer_id
   AND orders_totals._cutoff = labels_rows._cutoff;

@@ -21,11 +21,13 @@ WITH labels_rows AS (
     ON customers.customer_id = labels.customer_id AND customers.signed_up_at < labels.as_of
 ), sessions_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     as_of
   FROM labels_rows
 ), customers_sessions_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked.as_of,
     CAST(DATE_DIFF('MICROSECOND', sessions.started_at, asked.as_of) AS DOUBLE) / 86400000000 AS age_started_at,
@@ -35,21 +37,25 @@ WITH labels_rows AS (
     ON sessions.customer_id = asked._customers_customer_id AND sessions.started_at < asked.as_of
 ), sessions_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     as_of,
     MIN(age_started_at) AS days_since_last_customers_sessions,
     AVG(CASE WHEN age_started_at <= 30 THEN pages END) AS mean_customers_sessions_last_30d_pages
   FROM customers_sessions_rows
   GROUP BY
+    customer_id,
     _customers_customer_id,
     as_of
 ), tickets_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     as_of
   FROM labels_rows
 ), customers_tickets_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked.as_of,
     tickets.tone,
@@ -59,6 +65,7 @@ WITH labels_rows AS (
     ON tickets.customer_id = asked._customers_customer_id AND tickets.opened_at < asked.as_of
 ), tickets_tone_angry_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     as_of,
     CAST(COUNT(*) AS DOUBLE) AS count_customers_tickets_tone_angry
@@ -66,15 +73,18 @@ WITH labels_rows AS (
   WHERE
     tone = 'angry'
   GROUP BY
+    customer_id,
     _customers_customer_id,
     as_of
 ), tickets_topic_counts AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     as_of,
     ARG_MIN(__value, CASE WHEN __n1 > 0 THEN (-__n1, __value) END) AS mode_customers_tickets_topic
   FROM (
     SELECT
+      customer_id,
       _customers_customer_id,
       as_of,
       topic AS __value,
@@ -83,20 +93,24 @@ WITH labels_rows AS (
     WHERE
       topic IS NOT NULL
     GROUP BY
+      customer_id,
       _customers_customer_id,
       as_of,
       topic
   ) AS tally
   GROUP BY
+    customer_id,
     _customers_customer_id,
     as_of
 ), orders_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     as_of
   FROM labels_rows
 ), customers_orders_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked.as_of,
     orders.order_id,
@@ -107,12 +121,14 @@ WITH labels_rows AS (
     ON orders.customer_id = asked._customers_customer_id AND orders.ordered_at < asked.as_of
 ), order_lines_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     as_of,
     order_id
   FROM customers_orders_rows
 ), order_lines_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked.as_of,
     asked.order_id,
@@ -122,12 +138,14 @@ WITH labels_rows AS (
     ON order_lines.order_id = asked.order_id
 ), order_lines_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     as_of,
     order_id,
     MAX(discount) AS max_order_lines_discount
   FROM order_lines_rows
   GROUP BY
+    customer_id,
     _customers_customer_id,
     as_of,
     order_id
@@ -137,11 +155,13 @@ WITH labels_rows AS (
     order_lines_totals.max_order_lines_discount AS max_order_lines_discount_2
   FROM customers_orders_rows
   LEFT JOIN order_lines_totals
-    ON order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
+    ON order_lines_totals.customer_id = customers_orders_rows.customer_id
+    AND order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
     AND order_lines_totals.as_of = customers_orders_rows.as_of
     AND order_lines_totals.order_id = customers_orders_rows.order_id
 ), orders_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     as_of,
     CAST(COUNT(CASE WHEN age_ordered_at <= 90 THEN 1 END) AS DOUBLE) AS count_customers_orders_last_90d,
@@ -149,6 +169,7 @@ WITH labels_rows AS (
     AVG(max_order_lines_discount_2) AS mean_customers_orders_max_order_lines_discount
   FROM orders_values
   GROUP BY
+    customer_id,
     _customers_customer_id,
     as_of
 )
@@ -173,14 +194,18 @@ SELECT
   labels_rows._customers_plan AS customer_plan
 FROM labels_rows
 LEFT JOIN sessions_totals
-  ON sessions_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON sessions_totals.customer_id = labels_rows.customer_id
+  AND sessions_totals._customers_customer_id = labels_rows._customers_customer_id
   AND sessions_totals.as_of = labels_rows.as_of
 LEFT JOIN tickets_tone_angry_totals
-  ON tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON tickets_tone_angry_totals.customer_id = labels_rows.customer_id
+  AND tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
   AND tickets_tone_angry_totals.as_of = labels_rows.as_of
 LEFT JOIN tickets_topic_counts
-  ON tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
+  ON tickets_topic_counts.customer_id = labels_rows.customer_id
+  AND tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
   AND tickets_topic_counts.as_of = labels_rows.as_of
 LEFT JOIN orders_totals
-  ON orders_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON orders_totals.customer_id = labels_rows.customer_id
+  AND orders_totals._customers_customer_id = labels_rows._customers_customer_id
   AND orders_totals.as_of = labels_rows.as_of;

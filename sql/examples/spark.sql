@@ -16,11 +16,13 @@ WITH labels_rows AS (
     ON customers.customer_id = labels.customer_id AND customers.signed_up_at < CAST(labels.as_of AS TIMESTAMP_NTZ)
 ), sessions_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff
   FROM labels_rows
 ), customers_sessions_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     CAST(((
@@ -32,21 +34,25 @@ WITH labels_rows AS (
     ON sessions.customer_id = asked._customers_customer_id AND sessions.started_at < asked._cutoff
 ), sessions_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     MIN(age_started_at) AS days_since_last_customers_sessions,
     AVG(CASE WHEN age_started_at <= 30 THEN pages END) AS mean_customers_sessions_last_30d_pages
   FROM customers_sessions_rows
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 ), tickets_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff
   FROM labels_rows
 ), customers_tickets_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     tickets.tone,
@@ -56,6 +62,7 @@ WITH labels_rows AS (
     ON tickets.customer_id = asked._customers_customer_id AND tickets.opened_at < asked._cutoff
 ), tickets_tone_angry_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     CAST(COUNT(*) AS DOUBLE) AS count_customers_tickets_tone_angry
@@ -63,15 +70,18 @@ WITH labels_rows AS (
   WHERE
     tone = 'angry'
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 ), tickets_topic_counts AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     MIN_BY(__value, CASE WHEN __n1 > 0 THEN STRUCT(-__n1 AS rank, __value AS value) END) AS mode_customers_tickets_topic
   FROM (
     SELECT
+      customer_id,
       _customers_customer_id,
       _cutoff,
       topic AS __value,
@@ -80,20 +90,24 @@ WITH labels_rows AS (
     WHERE
       topic IS NOT NULL
     GROUP BY
+      customer_id,
       _customers_customer_id,
       _cutoff,
       topic
   ) AS tally
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 ), orders_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff
   FROM labels_rows
 ), customers_orders_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     orders.order_id,
@@ -106,12 +120,14 @@ WITH labels_rows AS (
     ON orders.customer_id = asked._customers_customer_id AND orders.ordered_at < asked._cutoff
 ), order_lines_keys AS (
   SELECT DISTINCT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     order_id
   FROM customers_orders_rows
 ), order_lines_rows AS (
   SELECT
+    asked.customer_id,
     asked._customers_customer_id,
     asked._cutoff,
     asked.order_id,
@@ -121,12 +137,14 @@ WITH labels_rows AS (
     ON order_lines.order_id = asked.order_id
 ), order_lines_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     order_id,
     MAX(discount) AS max_order_lines_discount
   FROM order_lines_rows
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff,
     order_id
@@ -136,11 +154,13 @@ WITH labels_rows AS (
     order_lines_totals.max_order_lines_discount AS max_order_lines_discount_2
   FROM customers_orders_rows
   LEFT JOIN order_lines_totals
-    ON order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
+    ON order_lines_totals.customer_id = customers_orders_rows.customer_id
+    AND order_lines_totals._customers_customer_id = customers_orders_rows._customers_customer_id
     AND order_lines_totals._cutoff = customers_orders_rows._cutoff
     AND order_lines_totals.order_id = customers_orders_rows.order_id
 ), orders_totals AS (
   SELECT
+    customer_id,
     _customers_customer_id,
     _cutoff,
     CAST(COUNT(CASE WHEN age_ordered_at <= 90 THEN 1 END) AS DOUBLE) AS count_customers_orders_last_90d,
@@ -148,6 +168,7 @@ WITH labels_rows AS (
     AVG(max_order_lines_discount_2) AS mean_customers_orders_max_order_lines_discount
   FROM orders_values
   GROUP BY
+    customer_id,
     _customers_customer_id,
     _cutoff
 )
@@ -174,14 +195,18 @@ SELECT
   labels_rows._customers_plan AS customer_plan
 FROM labels_rows
 LEFT JOIN sessions_totals
-  ON sessions_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON sessions_totals.customer_id = labels_rows.customer_id
+  AND sessions_totals._customers_customer_id = labels_rows._customers_customer_id
   AND sessions_totals._cutoff = labels_rows._cutoff
 LEFT JOIN tickets_tone_angry_totals
-  ON tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON tickets_tone_angry_totals.customer_id = labels_rows.customer_id
+  AND tickets_tone_angry_totals._customers_customer_id = labels_rows._customers_customer_id
   AND tickets_tone_angry_totals._cutoff = labels_rows._cutoff
 LEFT JOIN tickets_topic_counts
-  ON tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
+  ON tickets_topic_counts.customer_id = labels_rows.customer_id
+  AND tickets_topic_counts._customers_customer_id = labels_rows._customers_customer_id
   AND tickets_topic_counts._cutoff = labels_rows._cutoff
 LEFT JOIN orders_totals
-  ON orders_totals._customers_customer_id = labels_rows._customers_customer_id
+  ON orders_totals.customer_id = labels_rows.customer_id
+  AND orders_totals._customers_customer_id = labels_rows._customers_customer_id
   AND orders_totals._cutoff = labels_rows._cutoff;
