@@ -18,7 +18,9 @@ from sqlfe.search.task import FOLDS, Task
 
 _TRIAL_ROUNDS = 2
 # In standard errors: the loss that must be saved by a round, on the unseen fold, and by the whole search.
-_ROUND_MARGIN, _UNSEEN_MARGIN, _FINAL_MARGIN = 0.5, 1.0, 3.0
+_ROUND_MARGIN, _UNSEEN_MARGIN, _FINAL_MARGIN = 0.5, 1.5, 3.0
+# A round must also save this many nats, or a nearly perfect model would go on collecting features.
+_ROUND_NATS = 8
 # With more rows than this, two folds are enough.
 _MANY_ROWS = 4_000
 
@@ -80,7 +82,9 @@ class TreeJudge(Judge):
         ]:
             proposed = (*self._by_usage()[: self._most - len(new)], *new)
             fit = self._fitted(proposed)
-            if _standard_errors((self._fit.losses - fit.losses)[self._seen]) > _ROUND_MARGIN:
+            saved = (self._fit.losses - fit.losses)[self._seen]
+            nats = saved.sum() / (1 if self._classes else 2 * self._fit.losses.mean())
+            if _standard_errors(saved) > _ROUND_MARGIN and nats > _ROUND_NATS:
                 self.features, self._fit = proposed, fit
                 self.score = float(np.sum(self._first.losses - fit.losses))
         self._offers += 1
