@@ -4,36 +4,34 @@ VENV ?= .venv
 EXTRAS ?= test
 
 BIN := $(VENV)/bin
-comma := ,
-# One stamp for each extra, so that an extra is installed once, and again when pyproject.toml changes.
-stamps = $(addprefix $(VENV)/.with-,$(subst $(comma), ,$(1)))
 
 .PHONY: demo test lint linters examples
 
 demo: $(VENV)/.installed
 	$(BIN)/sqlfe demo
 
-test: $(call stamps,$(EXTRAS))
+test: $(VENV)/.with-$(EXTRAS)
 	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile
 
 # The linters have an environment of their own, because mypy and dbt need different versions of pathspec.
 lint:
 	@$(MAKE) --no-print-directory linters VENV=$(VENV)/lint
 
-linters: $(call stamps,lint)
+linters: $(VENV)/.with-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # Rewrites the example exports in sql/.
-examples: $(call stamps,test)
+examples: $(VENV)/.with-test
 	$(BIN)/python -m tests.cli.examples
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sqlfe needs Python 3.11 or later: set PYTHON.")'
 	$(PYTHON) -m venv $(VENV)
 
+# A stamp records each install, which is repeated when pyproject.toml changes.
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@

@@ -1,6 +1,5 @@
 """What commands hand back: a folder of files, text for people, or JSON for scripts."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,7 +51,7 @@ def show(lines: "Iterable[RenderableType]") -> None:
     from rich.console import Console
 
     console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
+    if not console.is_terminal:
         console.width = _PIPE_WIDTH
     with console.capture() as captured:
         for line in lines:

@@ -146,7 +146,7 @@ def _write(
     progress.advance("Writing", 0)
     saved, sql, report = (folder / name for name in names)
     found.save(saved)
-    write_text(sql, columns.to_sql(source=wh) + ";\n", overwrite=False)
+    write_text(sql, columns.to_sql(dialect=wh.engine.dialect, source=wh) + ";\n", overwrite=False)
     found.report(report, wh)
     return summarize(found, wh)
 

@@ -31,7 +31,9 @@ def export(
         Text, Argument(metavar="SOURCE", help="Makes the SQL read this source's files by their paths.")
     ] = None,
     *,
-    dialect: Annotated[str, Option(metavar="NAME", help="duckdb, postgres or spark.")] = "duckdb",
+    dialect: Annotated[
+        Text, Option(metavar="NAME", help="duckdb, postgres or spark. Default: SOURCE's, or duckdb.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the SQL here; or, to a .json, the chosen features.")
     ] = None,
@@ -50,15 +52,16 @@ def export(
         raise BadParameter("choose one of them", param_hint="--out and --dbt")
     features = curation.load(saved)
     with _opened(connection, source) as wh:
-        options = stated(tables=pairs("--map", mapped), rows=rows, as_of=as_of, source=wh)
+        dialect = dialect or (wh.engine.dialect if wh else None)
+        options = stated(dialect=dialect, tables=pairs("--map", mapped), rows=rows, as_of=as_of, source=wh)
         if dbt:
-            features.to_dbt(dbt, dialect=dialect, overwrite=overwrite, **stated(name=view), **options)
+            features.to_dbt(dbt, overwrite=overwrite, **stated(name=view), **options)
         elif out and out.suffix.lower() == ".json":
-            if options or view or dialect != "duckdb":
+            if options or view:
                 raise BadParameter("a .json holds no SQL: only choose its features", param_hint="--out")
             features.save(out, overwrite=overwrite)
         else:
-            sql = features.to_sql(dialect=dialect, view=view, **options) + ";\n"
+            sql = features.to_sql(view=view, **options) + ";\n"
             if not out:
                 return show_json({"features": features.names, "sql": sql}) if as_json else print(sql, end="")
             write_text(out, sql, overwrite=overwrite)
