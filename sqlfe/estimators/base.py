@@ -1,5 +1,6 @@
 """What the estimators share: their settings, and the way from X and y to a search and back."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
@@ -100,7 +101,13 @@ class SearchEstimator(BaseEstimator):
         settings = {name: getattr(self, name) for name in (*passed, "time_budget", "seed")}
         with self._training(rows, pa.array(labels)) as (wh, target, absent):
             exclude = [*([self.exclude] if isinstance(self.exclude, str) else self.exclude), *absent]
-            yield discover(wh, table=self._root, target=target, exclude=exclude, **settings, **job), wh
+            found = discover(wh, table=self._root, target=target, exclude=exclude, **settings, **job)
+            # An estimator has no report in which to say that it ignored a column of X.
+            kept = {column.name for column in found.features + found.native}
+            for remark in found.findings.suspected:
+                if remark.subject not in kept:
+                    warnings.warn(f"{remark.subject} was {remark.reason}.", stacklevel=1)
+            yield found, wh
 
     @contextmanager
     def _training(self, rows: pa.Table, labels: pa.Array) -> Iterator[tuple[Warehouse, str, list[str]]]:

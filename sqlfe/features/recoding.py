@@ -86,7 +86,7 @@ def recoded(
 ) -> tuple[Feature, ...]:
     """New features in place of `columns`. One that has a single part gives none, unless it is scaled."""
     if categories is None:
-        categories = method if method in _OF_CATEGORIES else "dummies"
+        categories = method if method in list(_OF_CATEGORIES) else "dummies"
     for given, known, what in (
         (method, METHODS, "recoding"),
         (categories, _OF_CATEGORIES, "category recoding"),

@@ -90,6 +90,13 @@ def test_the_target_in_x_is_no_input_and_may_be_absent_later(shop):
     assert model.predict_proba(x.assign(churned=1 - y)) == pytest.approx(expected)
 
 
+def test_a_copy_of_the_target_is_left_out_with_a_warning_unless_trusted():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    with pytest.warns(UserWarning, match="data.x1 was left out"):
+        assert sqlfe.BayesRegressor(stages=[]).fit(x, 2 * x[:, 1]).score(x, 2 * x[:, 1]) < 0.1
+    assert sqlfe.BayesRegressor(stages=[], trust=["x1"]).fit(x, 2 * x[:, 1]).score(x, 2 * x[:, 1]) > 0.8
+
+
 def test_a_target_that_only_shares_a_columns_name_leaves_it_in():
     x = pd.DataFrame({"price": np.random.default_rng(0).normal(size=200)})
     later = x["price"] + np.random.default_rng(1).normal(0, 0.3, 200)
