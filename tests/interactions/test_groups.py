@@ -12,6 +12,7 @@ from sqlfe.formula.nodes import Column, Learned, call, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.search.interactions import groups
 from sqlfe.search.interactions.operands import Operand
+from sqlfe.search.interactions.workbench import Workbench
 from sqlfe.search.values import Values
 from tests.formulas import close_to, exported, feature_set
 from tests.interactions.tables import noise, operators_of, search, warehouse
@@ -112,3 +113,12 @@ def test_a_cross_is_found_where_only_the_pair_matters():
     assert "Cross" in operators_of(
         search({"p": first.astype(str), "q": second.astype(str), "y": y}, "linear")
     )
+
+
+def test_a_joined_table_of_statistics_keeps_the_rows_in_order():
+    kinds = [None if n % 7 == 0 else f"k{n * n % 101}" for n in range(300)]
+    key = operand("kind", kinds)
+    table = groups.frequency(key)
+    context = Context(warehouse({"kind": kinds}).schema, "t", None, "kind", None)
+    [found] = Workbench(context).compute([table.formula()], {key.formula: key.values})
+    assert found.data.tolist() == [kinds.count(kind) / 300 for kind in kinds]

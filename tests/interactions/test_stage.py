@@ -232,3 +232,8 @@ def test_a_bad_setting_is_refused_by_name(setting):
 def test_a_metric_needs_an_estimator():
     with pytest.raises(sqlfe.TaskError, match="estimator"):
         search(product_table(50), "trees", metric="r2")
+
+
+@pytest.mark.parametrize("model", FAST)
+def test_one_column_and_a_class_of_one_row_are_survived(model):
+    assert search(numbers("a", 400) | {"y": np.arange(400) == 7}, model, sample=16).names == []

@@ -81,6 +81,7 @@ class Judge(ABC):
 def simplified_target(task: Task, sample: int) -> tuple[np.ndarray, int]:
     """The labels of the first rows as the fast judges take them, and the number of classes or 0."""
     y = task.y[: _SAMPLES_HELD * sample]
+    y = y if np.ptp(y) else task.y
     return lumped(y) if task.classes else (tamed(y), 0)
 
 

@@ -13,10 +13,13 @@ from sqlfe.search.interactions.operands import Operand, bounds
 from sqlfe.search.interactions.recipes import LINEAR
 from sqlfe.search.task import Task
 
-_BOUND_ROWS = 512
+# Choosing a pair and a recipe is like making this many independent tries for each two columns.
 _TRIALS = 40
-_CHUNK = 24
+# In nats: what the model must lose without a feature for it to stay.
 _WORTH_KEEPING = 2.5
+_BOUND_ROWS = 512
+# So many candidates at a time stay within the processor's cache.
+_CHUNK = 24
 
 
 class LinearJudge(Judge):

@@ -50,14 +50,13 @@ class Search:
             rows = self._fresh_sample(turn)
             judge.look_at(rows, turn)
             residuals = judge.residuals(turn)
+            singles: list[Operand] = []
             if residuals is None:
-                couples, singles = list(table.best(habits.pairs)), []
+                couples = list(table.best(habits.pairs))
             else:
                 couples, singles = self._guided_by(residuals, turn)
             winners = self._builder.combined(couples, rows, habits.per_pair)[: habits.breadth]
-            winners = self._builder.reshaped(winners, singles[: habits.width], rows, habits.per_pair)[
-                : habits.width
-            ]
+            winners = self._builder.reshaped(winners, singles, rows, habits.per_pair)[: habits.width]
             before = judge.features
             self._offer(winners)
             if residuals is None:
@@ -101,27 +100,24 @@ class Search:
         on_target, simple = habits.mixes[turn % len(habits.mixes)]
         couples = list(self._table.best(math.ceil(habits.pairs * on_target)))
         self._table.remove(couples)
-        watched = self._random.permutation(len(features))[
-            : max(_WATCHED - len(self._starting), _WATCHED // 2)
-        ]
-        operands = [*self._starting, *(features[position] for position in np.sort(watched))]
-        ranking = ResidualRanking(
-            operands, residuals, self._ranked_rows(len(operands)), habits.order or math.inf
-        )
+        room = max(_WATCHED - len(self._starting), _WATCHED // 2)
+        watched = np.sort(self._random.permutation(len(features))[:room])
+        operands = [*self._starting, *(features[position] for position in watched)]
+        rows = self._ranked_rows(len(operands))
+        ranking = ResidualRanking(operands, residuals, rows, habits.order or math.inf)
         plain = (c for c in ranking.couples if not c[0].steps + c[1].steps and c not in couples)
         couples += varied(plain, int(habits.pairs * simple))
         resting = {couple for earlier in (*self._tried[-_REST:], couples) for couple in earlier}
         couples += varied((c for c in ranking.couples if c not in resting), habits.pairs - len(couples))
         self._tried.append(couples)
-        return couples, ranking.singles
+        return couples, ranking.singles[: habits.width]
 
     def _offer(self, winners: Sequence[Candidate]) -> None:
         judge = self._judge
         if winners and not self._clock.is_up():
-            known = {operand.formula for operand in judge.features}
-            if new := [
-                feature for feature in self._builder.finished(winners) if feature.formula not in known
-            ]:
+            finished = {feature.formula: feature for feature in self._builder.finished(winners)}
+            known = {feature.formula for feature in judge.features}
+            if new := [feature for formula, feature in finished.items() if formula not in known]:
                 judge.offer(new)
         self._scores.append(judge.score)
         if judge.score > self._best[0]:

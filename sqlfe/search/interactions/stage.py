@@ -45,10 +45,11 @@ class Interactions:
     """Combines the pairs of columns that say more about the target together than apart.
 
     Each round tries the `operators` on the best `pairs`, by the "binned" or the "neighbours" `estimator`,
-    and keeps what helps the model. The search ends after `rounds`, or when the last `patience` scores
-    stop rising. A feature reads at most `order` of the starting columns, which are the best `columns`
-    of the pool. None picks what suits the model. `metric` is a scikit-learn scorer or its name, for a
-    model that is an estimator. With mode="expand" there is one round, on the best `share` of all pairs.
+    and keeps what helps the model on a fresh `sample` of rows. The search ends after `rounds`, or when
+    the last `patience` scores stop rising. A feature reads at most `order` of the starting columns, which
+    are the best `columns` of the pool. None picks what suits the model. `metric` is a scikit-learn scorer
+    or its name, for a model that is an estimator. With mode="expand" the best `share` of all pairs is
+    built at once, and nothing is built on the results.
     """
 
     pairs: int | None = None

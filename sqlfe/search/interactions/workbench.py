@@ -9,12 +9,14 @@ from sqlfe.compiler import needs, syntax
 from sqlfe.compiler.query import Compiler
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.formula.context import Context
-from sqlfe.formula.nodes import Node
+from sqlfe.formula.nodes import Column, Node
+from sqlfe.formula.operator import Kind
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.interactions.recipes import HOLES, Recipe
 from sqlfe.search.values import Values
 
 _INPUTS = "operands"
+_ROW = Column("row", Kind.KEY)
 
 
 class Workbench:
@@ -26,7 +28,11 @@ class Workbench:
     def compute(self, formulas: Sequence[Node], known: Mapping[Node, Values]) -> list[Values]:
         """`formulas` that read only `known` columns."""
         inputs = {node: known[node].arrow() for node in needs.inputs(formulas, known)}
-        return [Values.of(column) for column in self._run(formulas, inputs)]
+        # A long learned table is joined on, and a join may reorder the rows.
+        numbers = pa.array(np.arange(len(next(iter(inputs.values())))))
+        rows, *columns = self._run([_ROW, *formulas], {_ROW: numbers, **inputs})
+        order = np.argsort(rows.to_numpy(), kind="stable")
+        return [Values.of(column).take(order) for column in columns]
 
     def stacked(
         self, recipes: Sequence[Recipe], fillings: Sequence[tuple[Sequence[Operand], np.ndarray | slice]]
