@@ -16,8 +16,8 @@ _ALSO_RESERVED = (
     "at by columns concurrently current_path excluded generated grouping_id lambda minus nearest system_user "
     "try_cast unpack"
 )
-# Editors and template engines rewrite carriage returns.
-_FRAGILE = re.compile("[\r\0]")
+# Editors and template engines rewrite carriage returns, and sqlglot its own marker (see _shielded).
+_FRAGILE = re.compile("[\r\0]|S(?=QLGLOT)")
 _LONGEST_COMMENT = 600
 
 
@@ -74,11 +74,11 @@ def _text(node: Sql) -> Sql:
 
 def _literal(node: exp.Literal) -> Sql:
     if not node.is_string or not _FRAGILE.search(node.this):
-        return _text(node)
+        return node
     first, *rest = _FRAGILE.split(node.this)
-    parts = [literal(_shielded(first))]
+    parts = [literal(first)]
     for letter, text in zip(_FRAGILE.findall(node.this), rest, strict=True):
-        parts += [exp.Anonymous(this="CHR", expressions=[literal(ord(letter))]), literal(_shielded(text))]
+        parts += [exp.Anonymous(this="CHR", expressions=[literal(ord(letter))]), literal(text)]
     return exp.Anonymous(this="CONCAT", expressions=parts)
 
 
