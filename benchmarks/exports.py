@@ -2,7 +2,7 @@
 
 The warehouse has 100,000 customers and 10M events, stored in time order. The features are those of a
 default search on a small copy, filled up from `Aggregates` and then with windows. FOLDER keeps them
-between runs.
+between runs. With `--apply FILE`, FOLDER is any source instead, and that saved feature set is applied to it.
 """
 
 import argparse
@@ -149,7 +149,12 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--apply", type=Path, metavar="FILE")
     arguments = parser.parse_args()
+    if saved := arguments.apply:
+        label = f"Load, connect and transform, {len(sqlfe.load(saved))} features"
+        timed(label, lambda: sqlfe.load(saved).transform(sqlfe.connect(arguments.folder)))
+        raise SystemExit
     warehouse = write(
         Shape(arguments.events // 100, arguments.events), arguments.folder / str(arguments.events)
     )
