@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call into the API, which it imports only when it runs."""
 
+import gc
 import shutil
 import sys
 import textwrap
@@ -17,8 +18,12 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         # SQL that is piped to a file must keep its names and values, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8")
+    # Looking for cycles among the libraries' objects, as they load and at exit, is a sixth of a short run.
+    gc.set_threshold(30_000)
     with prompt_interrupts():
-        sys.exit(run(sys.argv[1:]))
+        status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
