@@ -111,6 +111,11 @@ class Residuals:
         y, classes = lumped(y)
         return cls.of(y, np.tile(np.bincount(y) / len(y), (len(y), 1)))
 
+    @property
+    def evidence(self) -> float:
+        """How much the rows have to tell: about the number of rarer labels, or of rows if it is numerical."""
+        return float(self.pairs[:, 1::2].sum())
+
     def gain(self, codes: np.ndarray, is_category: bool) -> float:
         """In nats. Noise gains about 2, and up to 10 by luck."""
         return _best_sides(codes, is_category, self.pairs)[0]
@@ -131,16 +136,15 @@ class Residuals:
         return max(1.0, together / (np.sum(gradients**2) + 1e-9))
 
     def share_that_holds(self, codes: np.ndarray, folds: np.ndarray) -> float:
-        """Of what an offset for each code gains, the share left when each fold takes them from the others."""
-        cells, size = folds * 2 * BINS + codes, (folds.max() + 1) * 2 * BINS
-        sums = np.array([np.bincount(cells, part, size) for part in self.pairs.T]).reshape(
-            -1, size // (2 * BINS), 2 * BINS
-        )
-        g, h = sums[::2], sums[1::2]
-        all_g, all_h = g.sum(axis=1, keepdims=True), h.sum(axis=1, keepdims=True) + 2 * SHRINKAGE
-        held, fitted = (
-            np.sum(g * step - h * step**2 / 2) for step in ((all_g - g) / (all_h - h), all_g / all_h)
-        )
+        """Of what an offset for each category gains, the share left when a fold takes them from the others."""
+        shape = (self.pairs.shape[1], folds.max() + 1, 2 * BINS)
+        cells = folds * 2 * BINS + codes
+        sums = np.reshape([np.bincount(cells, part, shape[1] * shape[2]) for part in self.pairs.T], shape)
+        # The last code stands for all the rare categories, which a model would not see as one.
+        g, h = sums[::2, :, :-1], sums[1::2, :, :-1]
+        all_g, all_h = g.sum(axis=1, keepdims=True), h.sum(axis=1, keepdims=True) + SHRINKAGE
+        steps = (all_g - g) / (all_h - h), all_g / all_h
+        held, fitted = (np.sum(g * step - h * step**2 / 2) for step in steps)
         return float(held / max(fitted, 1e-9))
 
 

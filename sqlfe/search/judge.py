@@ -38,20 +38,26 @@ def residuals_of(pool: Pool) -> Residuals:
         residuals = Residuals.of(y, linear.out_of_fold(data, is_category, y, classes, task.folds))
     else:
         residuals = boosted(task, entries, task.folds, _TREES, _COLUMN_SHARE).residuals
-    residuals = within_periods(task, residuals)
-    if task.labelled.entities is None:
-        return residuals
-    return Residuals(residuals.pairs / residuals.design_effect(task.labelled.entities))
+    return _discounted(task, residuals)[0]
 
 
 def prior_residuals(task: Task) -> Residuals:
-    return within_periods(task, Residuals.of_prior(task.y, len(task.classes)))
+    """The residuals of a model that knows no column."""
+    return _discounted(task, Residuals.of_prior(task.y, len(task.classes)))[0]
 
 
-def within_periods(task: Task, residuals: Residuals) -> Residuals:
-    """A column that merely tells one period from another says nothing about the next."""
-    times = task.labelled.times
-    return residuals if times is None else residuals.centred(bin_numbers(times))
+def design_effect(task: Task) -> float:
+    """How many rows are worth one independent row, given that an entity's rows have similar labels."""
+    return _discounted(task, Residuals.of_prior(task.y, len(task.classes)))[1]
+
+
+def _discounted(task: Task, residuals: Residuals) -> tuple[Residuals, float]:
+    """`residuals` without what would not carry over to new rows, and the factor that they were shrunk by."""
+    if (times := task.labelled.times) is not None:
+        # A column that merely tells one period from another says nothing about the next.
+        residuals = residuals.centred(bin_numbers(times))
+    effect = 1.0 if task.labelled.entities is None else residuals.design_effect(task.labelled.entities)
+    return Residuals(residuals.pairs / effect), effect
 
 
 def boosted(task: Task, entries: Sequence[Entry], folds: np.ndarray, trees: int, column_share: float) -> Fit:

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.formula.nodes import Aggregate, walk
-from sqlfe.search.judge import MIN_ROWS, boosted, prior_residuals
+from sqlfe.scoring.gain import Residuals
+from sqlfe.search.judge import MIN_ROWS, boosted, design_effect, prior_residuals
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
-from sqlfe.search.task import Task
+from sqlfe.search.task import FOLDS, Task
 
 NEAR_COPY = 0.98
 # A category must keep this share of its gain on other folds, or it only names entities or periods.
 _HOLDS = 0.4
 _CONTENDERS = 400
 _NATIVE = 100
+_ROOM = 500
+_FEWEST = 40
 _RECENT_WEIGHT = 0.8
 _TREES = 50
 _COLUMN_SHARE = 0.2
@@ -31,11 +34,13 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     if most is None or not others:
         return [*vouched, *others][:most]
     prior, native = prior_residuals(task), best_first(pool.native)[:_NATIVE]
-    others = [e for e in others if not e.is_category or prior.share_that_holds(e.codes, task.folds) > _HOLDS]
+    others = [entry for entry in others if not entry.is_category or _carries_over(entry, task, prior)]
     others = [entry for entry in without_near_copies([*native, *others], NEAR_COPY) if entry.stage != NATIVE]
     if task.clock.stopped_early or len(task.y) < MIN_ROWS:
         return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
+    # Where an entity's rows repeat each other, every further feature helps a model memorise entities.
+    most = most if (effect := design_effect(task)) < 4 else min(most, max(_FEWEST, round(_ROOM / effect)))
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
     if len(contenders) < 2:
         return contenders[:most]
@@ -47,6 +52,12 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
         if entry.vouched
         or ((used or entry.level) and (rank < max(_COSTLY_RANK * len(ranked), 30) or not _is_costly(entry)))
     ][:most]
+
+
+def _carries_over(entry: Entry, task: Task, prior: Residuals) -> bool:
+    entities = task.labelled.entities
+    splits = [task.folds, *([] if entities is None else [entities % FOLDS])]
+    return all(prior.share_that_holds(entry.codes, folds) > _HOLDS for folds in splits)
 
 
 def _worth(task: Task, entries: Sequence[Entry]) -> np.ndarray:

@@ -75,6 +75,7 @@ class Probe:
         # A statistic that is NULL without rows can pass for their count, and brings its own noise along.
         simpler = np.zeros_like(gains) + untested
         simpler[:, 1:] += gains[:, :1].max(axis=2, keepdims=True)
+        simpler[:, 0, MEAN] += gains[:, 0, SUM]
         gains[gains <= _EDGE * simpler] = 0
         gains[:, 1:] -= PRICE_SHARE * (self.subject.price(1) - self.subject.price(0))
         return gains

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
 
 from sqlfe.formula.nodes import Aggregate, Node
 from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import Nominee
 from sqlfe.search.guided.splits import Split
 from sqlfe.search.guided.subjects import Selection, Subject
+from sqlfe.search.judge import design_effect
 from sqlfe.search.pool import Pool
 from sqlfe.search.prior import MAX_TESTS
 
 _FULL_CUBES = 32
 _MAX_CUBES = 200
-_PARENTS = 3
+_CUBES_UNDER = 16
+_FEW_ARMS = 8
 _SPLITS_UNDER = 5
 _MEASURES = 3
 _TIME_MEASURES = 10
@@ -22,37 +26,60 @@ _RECENCY_EDGE = 1.05
 _TIME_AWARE = frozenset({"Latest", "DecayedCount", "DecayedSum", "DecayedMean", "SinceLast"})
 
 
+class Parent(NamedTuple):
+    """A selection to look under, which about `share` of the subject's rows pass."""
+
+    subject: Subject
+    where: Selection
+    share: float
+
+
 class Planner:
     """Remembers where cubes have looked, and how much each split has shown."""
 
-    def __init__(self) -> None:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         self._probed: set[tuple[Split, Selection]] = set()
         self._promise: dict[Split, float] = {}
 
     def record(self, probe: Probe, merit: float) -> None:
         self._promise[probe.split] = max(self._promise.get(probe.split, 0.0), merit)
 
-    def first(self, subjects: Sequence[Subject], pool: Pool) -> Iterator[Probe]:
+    def first(self, subjects: Sequence[Subject]) -> Iterator[Probe]:
         """Every split once, the nearest columns first. Past the first few, cubes only count."""
-        starts = {subject: _start(subject, pool) for subject in subjects}
+        starts = {subject: _start(subject, self._pool) for subject in subjects}
+        # Labels that hold little independent evidence cannot tell many tests apart.
+        effort = design_effect(self._pool.task) ** -0.5
         turns = [(split.hops, n, s, split) for s in subjects for n, split in enumerate(s.splits)]
         for position, (_, _, subject, split) in enumerate(
-            sorted(turns, key=lambda turn: turn[:2])[:_MAX_CUBES]
+            sorted(turns, key=lambda turn: turn[:2])[: round(effort * _MAX_CUBES)]
         ):
             where, share = ((), 1.0) if split.is_time else starts[subject]
             probe = self._probe(subject, where, share, split)
-            yield probe if position < _FULL_CUBES else replace(probe, measures=())
+            yield probe if split.is_time or position < effort * _FULL_CUBES else replace(probe, measures=())
 
-    def under(self, nominees: Iterable[Nominee]) -> Iterator[tuple[Nominee, list[Probe]]]:
-        """Under each of the first few selections: one more test, or one of its tests chosen anew."""
-        parents = 0
-        for nominee in nominees:
-            if parents < _PARENTS and nominee.subject and (probes := self._under(nominee.subject, nominee)):
-                parents += 1
-                yield nominee, probes
+    def under(self, leaders: Iterable[Nominee], subjects: Sequence[Subject]) -> dict[Parent, list[Probe]]:
+        """Under the best selections: one more test, or one of their tests chosen anew. Any room that is
+        left goes to common categories, since two tests can matter together though neither does alone."""
+        proven = (Parent(n.subject, n.where, n.share) for n in leaders if n.subject)
+        common = (
+            Parent(subject, (test,), 1.0)
+            for subject in subjects
+            for split in subject.splits
+            if len(split.arms) <= _FEW_ARMS and not split.is_time
+            for test in split.single_tests
+        )
+        planned: dict[Parent, list[Probe]] = {}
+        for parent in chain(proven, common):
+            if sum(map(len, planned.values())) >= _CUBES_UNDER:
+                break
+            if probes := self._under(parent):
+                planned[parent] = probes
+        return planned
 
-    def _under(self, subject: Subject, nominee: Nominee) -> list[Probe]:
-        where, timeless = nominee.where, without_time(subject, nominee.where)
+    def _under(self, parent: Parent) -> list[Probe]:
+        subject, where, share = parent
+        timeless = without_time(subject, where)
         wanted: list[tuple[Split, Selection]] = []
         others = []
         for split in subject.splits:
@@ -64,7 +91,7 @@ class Planner:
         others.sort(key=lambda split: -self._promise.get(split, 0.0))
         wanted += [(split, where) for split in others[:_SPLITS_UNDER]]
         fresh = [(split, rest) for split, rest in wanted if (split, rest) not in self._probed]
-        return [self._probe(subject, rest, nominee.share, split) for split, rest in fresh]
+        return [self._probe(subject, rest, share, split) for split, rest in fresh]
 
     def _probe(self, subject: Subject, where: Selection, share: float, split: Split) -> Probe:
         self._probed.add((split, where))

@@ -53,6 +53,11 @@ class Split:
         return frozenset(step.test for step in self.steps if step.test)
 
     @cached_property
+    def single_tests(self) -> list[Node]:
+        """The tests that stand for one bin each."""
+        return [step.test for step in self.steps if step.restart and step.test]
+
+    @cached_property
     def hops(self) -> int:
         """How far the tested value lies from the row: a lookup or a part of a time counts as one step."""
         nodes = list(walk(self.arms[:1])) if not self.is_time else []

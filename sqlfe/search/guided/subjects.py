@@ -37,12 +37,13 @@ Selection = tuple[Node, ...]
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`sample` holds each usable value on some of the `branch`'s rows. `base_price` names the table
+    """`sample` holds each usable value on the rows of the first `examples_sampled`. `base_price` names the table
     and an operator."""
 
     place: Place
     branch: Branch
     sample: dict[Node, Values]
+    examples_sampled: int
     age: Node | None
     recency: Node | None
     windows: Sequence[Window]
@@ -150,7 +151,7 @@ def _subject(
     tested = needs.inputs(split.arms[0] for split in found if not split.is_time)
     timing = needs.inputs([*filter(None, [recency]), *(arm for s in found if s.is_time for arm in s.arms)])
     branch = pool.evaluator.prepare(path, list(dict.fromkeys([*sample, *timing, *tested])))
-    return Subject(place, branch, sample, age, recency, windows, found, price)
+    return Subject(place, branch, sample, survey.examples_sampled(path), age, recency, windows, found, price)
 
 
 def _most_promising(pool: Pool, place: Place, plain: Sequence[Node]) -> list[Node]:

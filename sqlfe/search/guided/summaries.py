@@ -1,7 +1,7 @@
 """The formulas that no cube holds, and that are few enough to compute one by one."""
 
 from collections.abc import Container, Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -19,6 +19,7 @@ MAX_CATEGORIES = 12
 _RATIO_MEASURES = 6
 _FEW_CATEGORIES = 32
 _MODES = 5
+_PIVOTED = 2
 # Each calendar part with its period in days. It needs a few full periods to be more than a date.
 _PERIODS = {"DecimalTime": 1, "WeekDay": 7, "MonthDay": 30, "Month": 365, "YearDay": 365}
 _MIN_CUTOFFS = 24
@@ -56,6 +57,20 @@ def overall(subject: Subject) -> Iterator[Priced]:
         if all(value in measures[:3] for value in pair):
             for op in ("Mean", "Min", "Max", "StdDev"):
                 yield subject.aggregate(op, (call("Ratio", *ordered),)), subject.price(2)
+
+
+def pivoted(subject: Subject) -> Iterator[Priced]:
+    """If each example has about one row for each value of a column (a question, a position, a sensor),
+    the category that it holds for each."""
+    for key, sample in subject.sample.items():
+        counts = np.unique(sample.data[~sample.missing], return_counts=True)[1]
+        if len(counts) > 2 and counts.max() <= subject.examples_sampled <= 1.5 * np.median(counts):
+            tests = (
+                test for split in subject.splits for test in split.single_tests if test.operands[0] == key
+            )
+            for test in tests:
+                yield from islice(under(subject, (test,)), _PIVOTED)
+            return
 
 
 def over_time(subject: Subject) -> Iterator[Priced]:

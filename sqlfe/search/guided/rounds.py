@@ -1,0 +1,83 @@
+"""One round of the Guided stage: look where the planner says, and admit the best of what is found."""
+
+from collections.abc import Container, Iterable, Sequence
+from itertools import chain, takewhile
+
+from sqlfe.formula.nodes import Node
+from sqlfe.search.guided import summaries
+from sqlfe.search.guided.cubes import Probe
+from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
+from sqlfe.search.guided.planning import Planner
+from sqlfe.search.judge import prior_residuals, residuals_of
+from sqlfe.search.pool import Pool
+from sqlfe.search.redundancy import originals
+from sqlfe.search.values import Values
+
+STAGE = "guided"
+
+_SHORTLIST = 400
+_PER_ROUND = 30
+# Formulas that are strong alone are admitted too, as a model combines more than its residuals show:
+# at most this many, one for each so much evidence in the labels, and no two of them this alike.
+_BREADTH = 100
+_EVIDENCE_EACH = 15
+_ALIKE = 0.8
+# The best of a cube's many cuts gains this much more than its price by luck alone, at the very most.
+_LUCK = 4.0
+
+
+class Rounds:
+    """Keeps the best nominees from one round to the next. `leaders` are the latest round's best."""
+
+    def __init__(self, pool: Pool, planner: Planner, enabled: Container[str]) -> None:
+        self._pool = pool
+        self._planner = planner
+        self._enabled = enabled
+        self._shortlist: list[Nominee] = []
+        self._prior = prior_residuals(pool.task)
+        self._breadth_left = min(_BREADTH, int(self._prior.evidence / _EVIDENCE_EACH))
+        self.leaders: list[Nominee] = []
+
+    def compute(self, priced: Iterable[summaries.Priced]) -> None:
+        """Put formulas forward. Those that are informative alone enter the pool at once."""
+        pool = self._pool
+        prices = {f: price for f, price in priced if f and summaries.uses_only(f, self._enabled)}
+
+        def nominee(formula: Node, values: Values) -> Nominee:
+            pool.evaluator.remember(formula, values)
+            return Nominee(formula, prices[formula], values.binned(), values.is_category)
+
+        found = {n.formula: n for n in pool.evaluator.map(prices, nominee, until=pool.task.clock.is_up)}
+        pool.admit({formula: prices[formula] for formula in prices if formula in found}, STAGE)
+        self._shortlist += [found[formula] for formula in prices if formula in found]
+
+    def play(self, probes: Sequence[Probe]) -> bool:
+        """Returns whether the round found something that is clearly more than luck."""
+        pool = self._pool
+        residuals = residuals_of(pool)
+        judges = [residuals, self._prior] if self._breadth_left else [residuals]
+        nominees = {nominee.formula: nominee for nominee in self._shortlist}
+        strong: list[Nominee] = []
+        in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
+        looks = pool.evaluator.engine.map(lambda probe: probe.nominate(judges, self._enabled), in_time)
+        for (found, *alone), probe in zip(looks, probes, strict=False):
+            self._planner.record(probe, found[0].merit(residuals) if found else 0)
+            strong += chain(*alone)
+            nominees |= {nominee.formula: nominee for nominee in chain(found, *alone)}
+        self._broaden(strong)
+        best = ranked((n for n in nominees.values() if n.formula not in pool.judged_by), residuals)
+        del best[_SHORTLIST:]
+        self._shortlist = [nominee for _, nominee in best]
+        is_clear = any(merit > (1 - PRICE_SHARE) * nominee.price + _LUCK for merit, nominee in best)
+        # Until some formula has paid its whole price, the best of thousands may be noise.
+        chosen = choose(best, residuals, _PER_ROUND) if is_clear or any(e.level for e in pool.built) else []
+        pool.admit({nominee.formula: nominee.price for nominee in chosen}, STAGE, informative_only=False)
+        pool.judged_by |= dict.fromkeys(nominee.formula for nominee in chosen)
+        self.leaders = [*chosen, *self._shortlist]
+        return is_clear
+
+    def _broaden(self, strong: Sequence[Nominee]) -> None:
+        best = [nominee for _, nominee in ranked(strong, self._prior)]
+        varied = [best[position] for position in originals([nominee.codes for nominee in best], _ALIKE)]
+        prices = {nominee.formula: nominee.price for nominee in varied[: self._breadth_left]}
+        self._breadth_left -= len(self._pool.admit(prices, STAGE))
