@@ -66,7 +66,8 @@ class Verification:
 
     def __str__(self) -> str:
         if self.ok:
-            return f"All {self.features:,} features agree on {self.dialect}, over {self.rows:,} rows."
+            rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
+            return f"All {self.features:,} features agree on {self.dialect}, over {rows}."
         if self.problems:
             return "\n  ".join([f"The features could not be compared on {self.dialect}.", *self.problems])
         count = f"{len(self.differences):,} of {self.features:,} features differ on {self.dialect}."
