@@ -112,7 +112,8 @@ def ranks(args):
     frame = pd.read_parquet(args.task / "data.parquet").drop(columns=spec["target"])
     numbers = frame.assign(**{name: pd.factorize(frame[name], sort=True)[0] for name in spec["categorical"]})
     numbers = numbers.astype(float).fillna(numbers.median())
-    numbers = (numbers - numbers.min()) / (numbers.max() - numbers.min())
+    # On their own scales, the wider column of a pair would make up the target alone.
+    numbers = (numbers - numbers.mean()) / numbers.std()
     pairs = list(itertools.combinations(frame, 2))[:: args.every]
     for estimator, (name, planted) in itertools.product(("binned", "neighbours"), PLANTED.items()):
         found = []
