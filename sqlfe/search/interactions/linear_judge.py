@@ -31,7 +31,7 @@ class LinearJudge(Judge):
         breadth=12,
         width=12,
         patience=6,
-        rounds=20,
+        rounds=24,
         sample=3_000,
         order=8,
     )
