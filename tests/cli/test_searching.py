@@ -38,6 +38,17 @@ def test_the_sql_for_files_runs_from_any_folder(command, folder, monkeypatch):
     assert computed.to_arrow_table()[best].to_pylist() == close_to(expected)
 
 
+def test_on_spark_the_sql_is_spark_s_own(command, folder, spark):
+    (folder / "files").mkdir()
+    pq.write_table(
+        pa.table({"x": range(60), "y": [0, 0, 1, 0, 0, 0] * 5 + [1, 1, 0] * 10}), "files/t.parquet"
+    )
+    command(
+        f"discover files --spark {spark.sparkContext.master} --target y --stages none --holdout 0 --out out"
+    )
+    assert spark.sql((folder / "out/features.sql").read_text()).count() == 60
+
+
 def test_fit_exports_the_predictor_s_own_predictions(command, folder):
     assert "Importance" in command(f"fit {CHURN} {QUICK}").out
     command("apply out/predictor.json shop.duckdb --view predictions --contributions")
@@ -64,9 +75,7 @@ def test_a_toml_file_describes_a_run_and_options_override_it(command, folder):
 def test_declaring_one_time_column_or_link_leaves_the_others_inferred(command):
     declared = "--time orders.ordered_at --link tickets.customer_id=customers.customer_id"
     found = command(f"discover {CHURN} {QUICK} {declared} --json").json
-    assert {table["name"]: table["time_rule"] for table in found["tables"]}[
-        "sessions"
-    ] == "started_at < cutoff"
+    assert {table["name"]: table["time_rule"] for table in found["tables"]}["tickets"] == "opened_at < cutoff"
 
 
 def test_an_unclear_time_stops_the_search_and_the_advice_works(command):
