@@ -19,7 +19,8 @@ _NATIVE = 100
 _ROOM = 500
 _FEWEST = 40
 _RECENT_WEIGHT = 0.8
-_TREES = 50
+_HEAD = 30
+_TREES = 40
 _COLUMN_SHARE = 0.2
 # These cost about ten sums each, so they must rank among the first _COSTLY_RANK of the contenders.
 _COSTLY = frozenset({"Median", "Mode", "CountDistinct"})
@@ -44,14 +45,21 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
     if len(contenders) < 2:
         return contenders[:most]
-    worth = _worth(task, [*contenders, *native])
-    ranked = sorted(zip(worth.round(6), contenders, strict=False), key=lambda p: (-p[0], -p[1].level))
-    return [
+    worth = _worth(task, contenders, native, _TREES, _COLUMN_SHARE)
+    ranked = sorted(contenders, key=lambda entry: (-worth[entry], -entry.level))
+    kept = [
         entry
-        for rank, (used, entry) in enumerate(ranked)
+        for rank, entry in enumerate(ranked)
         if entry.vouched
-        or ((used or entry.level) and (rank < max(_COSTLY_RANK * len(ranked), 30) or not _is_costly(entry)))
-    ][:most]
+        or (
+            (worth[entry] or entry.level)
+            and (rank < max(_COSTLY_RANK * len(ranked), _HEAD) or not _is_costly(entry))
+        )
+    ]
+    # Trees that see few columns spread their splits over near-equals. Shown all, they pick the best.
+    head = list(dict.fromkeys([*best_first(kept)[:3], *kept[:_HEAD]]))
+    worth = _worth(task, head, native[:_HEAD], _TREES // 2, 1.0) if head else {}
+    return sorted(kept, key=lambda entry: -worth.get(entry, 0))[:most]
 
 
 def _carries_over(entry: Entry, task: Task, prior: Residuals) -> bool:
@@ -60,14 +68,17 @@ def _carries_over(entry: Entry, task: Task, prior: Residuals) -> bool:
     return all(prior.share_that_holds(entry.codes, folds) > _HOLDS for folds in splits)
 
 
-def _worth(task: Task, entries: Sequence[Entry]) -> np.ndarray:
+def _worth(
+    task: Task, entries: Sequence[Entry], native: Sequence[Entry], trees: int, column_share: float
+) -> dict[Entry, float]:
     """How much trees lean on each entry, fitted on either half of the rows."""
     halves, weights = np.arange(len(task.y)) % 2, (0.5, 0.5)
     if (times := task.labelled.times) is not None:
         # The model without the earlier half shows what has mattered lately, the best guide to what will.
         halves = times.argsort(kind="stable").argsort() * 2 // len(times)
         weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
-    return weights @ np.sqrt(boosted(task, entries, halves, _TREES, _COLUMN_SHARE).usage)
+    usage = boosted(task, [*entries, *native], halves, trees, column_share).usage
+    return dict(zip(entries, (weights @ np.sqrt(usage)).round(6), strict=False))
 
 
 def _is_costly(entry: Entry) -> bool:

@@ -106,13 +106,6 @@ OPERATORS = (
     _on_numbers("Standard", 3, _quotient("($x - $y)", "$z"), "standardised {x}", "Z({x})", "z_{x}"),
     _on_numbers("Clip", 3, "CASE WHEN $x < $y THEN $y WHEN $x > $z THEN $z ELSE $x END", "{x}", "{x}", "{x}"),
     Operator(
-        "Cents",
-        (NUMBER,),
-        NUMBER,
-        "CASE WHEN ABS($x) < 1e12 THEN FLOOR((ABS($x) + 0.005e0 - FLOOR(ABS($x) + 0.005e0)) * 100) * 1e0 END",
-        "last two decimals of {x}",
-    ),
-    Operator(
         "Cross",
         (CATEGORY, CATEGORY),
         CATEGORY,

@@ -10,7 +10,7 @@ import numpy as np
 from sqlfe.compiler import needs
 from sqlfe.computing.branch import Branch
 from sqlfe.computing.columns import branch_width
-from sqlfe.formula.nodes import Aggregate, Column, Node, Recency, call
+from sqlfe.formula.nodes import Aggregate, Call, Column, Node, Recency, call
 from sqlfe.formula.operator import Kind
 from sqlfe.search.guided import splits
 from sqlfe.search.guided.comparisons import against_root
@@ -147,7 +147,14 @@ def _subject(
             found.append(splits.ladder([call("LastRows", recency, rows) for rows in counts]))
     if "Selection" in enabled:
         found += [splits.choices([test]) for test in against_root(root, place)]
-        found += filter(None, (splits.by_values(value, sample[value]) for value in sample if value != age))
+        found += filter(
+            None,
+            (
+                splits.by_values(value, sample[value])
+                for value in sample
+                if value != age and _is_testable(value)
+            ),
+        )
     tested = needs.inputs(split.arms[0] for split in found if not split.is_time)
     timing = needs.inputs([*filter(None, [recency]), *(arm for s in found if s.is_time for arm in s.arms)])
     branch = pool.evaluator.prepare(path, list(dict.fromkeys([*sample, *timing, *tested])))
@@ -163,3 +170,8 @@ def _most_promising(pool: Pool, place: Place, plain: Sequence[Node]) -> list[Nod
     nested = [value for value in proven if isinstance(value, Aggregate) and value not in plain][:MAX_NESTED]
     usable = {*plain, *nested}
     return list(dict.fromkeys([*(value for value in proven if value in usable), *plain]))
+
+
+def _is_testable(value: Node) -> bool:
+    """Months stand in for tests on the day of the year."""
+    return not (isinstance(value, Call) and value.op == "YearDay")
