@@ -19,6 +19,11 @@ from sqlfe.formula.nodes import (
 
 Style = Literal["notation", "words", "slug"]
 
+_WINDOWS = ("Within", "WithinMonths", "LastRows")
+_EXTREME_AGES = {
+    "Min": "the days since the latest {x} of {rows}",
+    "Max": "the days since the earliest {x} of {rows}",
+}
 _UNITS = ((1, "day"), (24, "hour"), (1440, "minute"), (86400, "second"))
 
 
@@ -90,11 +95,23 @@ def _spelt_out(node: Node, style: Style) -> str:
     )
     if not isinstance(node, Aggregate):
         return template.format(**slots)
-    rows = pick(".", ".", "_").join(link.label for link in node.route)
-    if node.where:
-        tests = pick(" and ", " and ", "_").join(written(test, style) for test in node.where)
-        rows += pick(" where ", " where ", "_") + tests
-    return template.format(rows=rows, **slots)
+    if style == "words" and node.args and isinstance(inner := node.args[0], Applied):
+        if inner.op == "Age" and node.op in _EXTREME_AGES:
+            template, slots["x"] = _EXTREME_AGES[node.op], _Operand(inner.args[:1], style)
+        elif isinstance(inner, Aggregate):
+            template = template.replace(" {x} of {rows}", ", over {rows}, of {x}")
+    return template.format(rows=_rows(node, style), **slots)
+
+
+def _rows(node: Aggregate, style: Style) -> str:
+    """The related rows that an aggregate selects."""
+    if style == "slug":
+        return "_".join([*(link.label for link in node.route), *(written(t, style) for t in node.where)])
+    # In words, a window follows its table as a phrase: "orders in the last 30 days where ...".
+    windows = [t for t in node.where if style == "words" and isinstance(t, Applied) and t.op in _WINDOWS]
+    rows = " ".join([".".join(link.label for link in node.route), *(written(t, style) for t in windows)])
+    tests = " and ".join(written(test, style) for test in node.where if test not in windows)
+    return f"{rows} where {tests}" if tests else rows
 
 
 class _Operand:

@@ -95,13 +95,22 @@ OPERATORS = (
             " THEN CASE WHEN MIN($x + 0 * $y) = MAX($x + 0 * $y) THEN 0 ELSE -REGR_SLOPE($x, $y) END END"
         },
     ),
-    over_rows("DecayedCount", (NUMBER,), NUMBER, "SUM($x)", "the number of {rows}, weighted by {x}", empty=0),
+    over_rows(
+        "DecayedCount",
+        (NUMBER,),
+        NUMBER,
+        "SUM($x)",
+        "the number of {rows}, weighted by {x}",
+        slug="decayed_count_{rows}_{x}",
+        empty=0,
+    ),
     over_rows(
         "DecayedSum",
         (NUMBER, NUMBER),
         NUMBER,
         "SUM($x * $y)",
         "the total {x} of {rows}, weighted by {y}",
+        slug="decayed_sum_{rows}_{x}_{y}",
         empty=0,
     ),
     over_rows(
@@ -110,5 +119,6 @@ OPERATORS = (
         NUMBER,
         "SUM($x * $y) / SUM($y + 0 * $x)",
         "the mean {x} of {rows}, weighted by {y}",
+        slug="decayed_mean_{rows}_{x}_{y}",
     ),
 )

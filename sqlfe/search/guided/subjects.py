@@ -30,7 +30,8 @@ CUBE_ROWS_EACH = 16
 # Ranking rows costs a sort, and the last few of very many say little.
 _RANKED_ROWS_EACH = 200
 _LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
-_OVER_PARTS = {"Count": "Sum", "Sum": "Sum", "Min": "Min", "Max": "Max"}
+# How the tables between pass an aggregate up to the root.
+_OVER_PARTS = {"Count": "Sum", "Sum": "Sum", "Mean": "Mean", "Min": "Min", "Max": "Max"}
 
 Selection = tuple[Node, ...]
 
@@ -74,11 +75,7 @@ class Subject:
         """`op` over this table's rows, as seen from the root. None if it cannot pass the tables between."""
         *outer, route = self.place.path
         if outer and op not in _OVER_PARTS:
-            if op != "Mean":
-                return None
-            total = self.aggregate("Sum", args, where)
-            rows = self.aggregate("Count", (), (*where, call("NotNull", *args)))
-            return call("Ratio", total, rows) if total and rows else None
+            return None
         formula = Aggregate(op, args, route, where)
         for route in reversed(outer):
             formula = Aggregate(_OVER_PARTS[op], (formula,), route)
