@@ -179,17 +179,17 @@ SELECT
   labels_rows.churned,
   -- The days since the last of customers.sessions.
   sessions_totals.days_since_last_customers_sessions AS days_since_last_session,
-  -- The mean pages of customers.sessions where they fall in the last 30 days.
+  -- The mean pages of customers.sessions in the last 30 days.
   sessions_totals.mean_customers_sessions_last_30d_pages AS pages_per_session_30d,
   -- The number of customers.tickets where tone is 'angry'.
   COALESCE(tickets_tone_angry_totals.count_customers_tickets_tone_angry, 0) AS angry_tickets,
   -- The commonest topic among customers.tickets.
   tickets_topic_counts.mode_customers_tickets_topic AS usual_ticket_topic,
-  -- The number of customers.orders where they fall in the last 90 days.
+  -- The number of customers.orders in the last 90 days.
   COALESCE(orders_totals.count_customers_orders_last_90d, 0) AS orders_90d,
   -- The median amount of customers.orders.
   orders_totals.median_customers_orders_amount AS median_order_amount,
-  -- The mean (the highest discount of order_lines) of customers.orders.
+  -- The mean, over customers.orders, of (the highest discount of order_lines).
   orders_totals.mean_customers_orders_max_order_lines_discount AS mean_best_discount,
   -- The column customers.plan.
   labels_rows._customers_plan AS customer_plan

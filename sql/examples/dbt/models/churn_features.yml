@@ -13,7 +13,7 @@ models:
     description: The days since the last of customers.sessions.
     quote: true
   - name: pages_per_session_30d
-    description: The mean pages of customers.sessions where they fall in the last 30 days.
+    description: The mean pages of customers.sessions in the last 30 days.
     quote: true
   - name: angry_tickets
     description: The number of customers.tickets where tone is 'angry'.
@@ -24,7 +24,7 @@ models:
     description: The commonest topic among customers.tickets.
     quote: true
   - name: orders_90d
-    description: The number of customers.orders where they fall in the last 90 days.
+    description: The number of customers.orders in the last 90 days.
     quote: true
     data_tests:
     - not_null
@@ -32,7 +32,7 @@ models:
     description: The median amount of customers.orders.
     quote: true
   - name: mean_best_discount
-    description: The mean (the highest discount of order_lines) of customers.orders.
+    description: The mean, over customers.orders, of (the highest discount of order_lines).
     quote: true
   - name: customer_plan
     description: The column customers.plan.
