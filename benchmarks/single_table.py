@@ -123,9 +123,15 @@ def ranks(args):
                     wh, table="data", target="y", task="regression", estimator=estimator, trust=list(frame)
                 )
             found.append(1 + [{p["first"], p["second"]} for p in ranked.to_pylist()].index({a, b}))
-        first, top = (float(np.mean(np.array(found) <= most).round(2)) for most in (1, 5))
-        record = {"estimator": estimator, "target": name, "pairs": len(found), "first": first, "top 5": top}
-        print(json.dumps(record | {"median": np.median(found)}), flush=True)
+        # A number made from two categories names them both, so their true interaction is 0 or less.
+        both = np.array([{a, b} <= {*spec["categorical"]} for a, b in pairs])
+        for kind, places in (
+            ("with a number", np.array(found)[~both]),
+            ("two categories", np.array(found)[both]),
+        ):
+            record = {"estimator": estimator, "target": name, "kind": kind, "pairs": len(places)}
+            record |= {f"top {most}": int(np.sum(places <= most)) for most in (1, 5)}
+            print(json.dumps(record), flush=True)
 
 
 def wide(args):

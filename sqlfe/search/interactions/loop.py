@@ -70,7 +70,9 @@ class Search:
         habits, rows = self._habits, self._fresh_sample(0)
         self._judge.look_at(rows, 0)
         couples = list(self._table.best(math.ceil(share * len(self._table))))
-        winners = self._builder.combined(couples, rows, habits.per_pair)
+        winners = self._builder.combined(couples, rows, habits.per_pair)[: habits.rounds * habits.width]
+        # What a column gains by being bent is no interaction, so pruning the pairs must not lose it.
+        winners = self._builder.reshaped(winners, self._starting, rows, habits.per_pair)
         for turn in self._turns(min(habits.rounds, math.ceil(len(winners) / habits.width))):
             self._offer(winners[turn * habits.width : (turn + 1) * habits.width])
         return self._judge.kept(self._best[1])
