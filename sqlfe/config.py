@@ -86,6 +86,7 @@ class Configuration(_Section, frozen=True):
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
     temp_directory: str | None = None
     relationships: list[LinkSection] | None = None
+    shared_keys: list[list[str]] | None = None
     queries: dict[str, str] = field(default_factory=dict)
     tables: dict[str, TableSection] = field(default_factory=dict)
     labels: LabelsSection | None = None

@@ -43,6 +43,18 @@ class Role(StrEnum):
     UNUSABLE = "unusable"
 
 
+class Origin(StrEnum):
+    """Where a column's values come from, as far as SQL over the stored tables must know."""
+
+    STORED = "stored"
+    QUERY = "query"  # no stored table has its table's name
+    REWRITTEN = "rewritten"  # the stored table of that name holds other values, or other rows
+
+
+# Columns, as (table, column), that refer to one kind of thing for which there is no table.
+SharedKey = tuple[tuple[str, str], ...]
+
+
 class Field(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A column. If `known_at` names a time column of its table, it reads as NULL until then."""
 
@@ -50,6 +62,7 @@ class Field(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     storage: Storage
     role: Role
     known_at: str | None = None
+    origin: Origin = Origin.STORED
 
 
 class Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):

@@ -19,6 +19,7 @@ _PHRASES = {
     "overwrite=True (--overwrite)": "--overwrite",
     "tables=[...]": "--tables",
     "`tables`": "--map",
+    "`source`": "SOURCE",
     'task="regression"': "--task regression",
     "Raise memory_limit": "Raise --memory-limit",
     "set sample_rows": "set --sample-rows",

@@ -21,6 +21,7 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.names import MAX_NAME_BYTES
 from sqlfe.formula.nodes import Learned, Node
 from sqlfe.formula.wording import description
+from sqlfe.schema import Origin
 from sqlfe.warehouse import Warehouse
 
 
@@ -97,7 +98,8 @@ class Export:
     def query(self, locate: Callable[[str], exp.Table] | None = None) -> exp.Select:
         """`locate` gives the place of each stored table, a file included, in place of `tables`."""
         wh, mapped = self.source, self.tables or {}
-        readers = {} if wh is None else wh.readers if self.dialect == "duckdb" and not locate else wh.queries
+        is_native = wh is not None and self.dialect == wh.engine.dialect and not locate
+        readers = {} if wh is None else wh.readers if is_native else wh.queries
         # Where a query refines the stored table of its own name, it is that table that is mapped.
         defined = {
             name: reader
@@ -118,6 +120,8 @@ class Export:
         query = compiler.features(self.features, root=entities.query, keep=keep)
         self.learned = compiler.learned_steps
         used = {entities.label, *related_tables(needs)}
+        if wh is None:
+            self._require_stored(used, needs.columns_read)
         leading = self._definitions(defined, used, locate or self.place)
         self.stored |= {name: place(name) for name in sorted(used - defined.keys())}
         own = query.selects[: len(query.selects) - len(self.features)]
@@ -130,6 +134,25 @@ class Export:
         if self.tables and name in self.tables:
             return qualified(self.tables[name])
         return qualified(name) if name == self.rows and not self._is_known(name) else syntax.table(name)
+
+    def _require_stored(self, used: set[str], read: Mapping[str, set[str]]) -> None:
+        """A feature set holds no queries, so on its own it can only read tables as they are stored."""
+        for table in (table for table in self.context.schema.tables if table.name in used):
+            origins = {column.origin for column in table.fields}
+            if Origin.QUERY in origins and table.name not in (self.tables or {}):
+                raise TaskError(
+                    f"Table {table.name!r} was defined by a query, which the features do not hold. Pass the "
+                    "warehouse as `source`, or name a table with the same rows in `tables`."
+                )
+            changed = [
+                n for n in sorted(read.get(table.name, ())) if table.field(n).origin is Origin.REWRITTEN
+            ]
+            if changed or origins == {Origin.REWRITTEN}:
+                what = f"Column {table.name}.{changed[0]}" if len(origins) > 1 else f"Table {table.name!r}"
+                raise TaskError(
+                    f"{what} was not read as it is stored, but converted or redefined. Pass the warehouse "
+                    "as `source`, so that the SQL does the same."
+                )
 
     def _is_known(self, name: str) -> bool:
         in_source = self.source is not None and name in self.source.tables

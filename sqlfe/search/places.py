@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -89,6 +90,29 @@ class Map:
     def _has_other_parents(self, r: Relationship) -> bool:
         firsts = (via[0] for via in self.dating.routes(r.child))
         return any((link.table, link.own) != (r.parent, tuple(r.child_key)) for link in firsts)
+
+    def sharing(self, table: str) -> Iterator[Link]:
+        """The links to the rows that share a key with `table`, where that key has no table of its own."""
+        for key in self.wh.shared_keys:
+            usable = [place for place in key if self._may_join(*place)]
+            for (source, own), (target, other) in product(usable, repeat=2):
+                is_itself = (source, own) == (target, other)
+                if (
+                    source == table
+                    and self.may_enter(target)
+                    and (not is_itself or self.context.time_of(table))
+                ):
+                    direct = Link(target, (own,), (other,), f"earlier_{target}" if is_itself else target)
+                    if link := self.dating.dated(direct, None):
+                        yield link
+
+    def _may_join(self, table: str, name: str) -> bool:
+        """Rows found by the target, or by a key that is filled in later, would give it away."""
+        is_secret = (table, name) in self.excluded or (table, name) == (
+            self.context.root,
+            self.context.target,
+        )
+        return not is_secret and not self.context.schema.table(table).field(name).known_at
 
     def may_enter(self, table: str) -> bool:
         """Other rows of the root are reachable only if it is dated."""
@@ -214,6 +238,8 @@ class Place:
                     yield (*lookup.via, link), (*lookup.used, step.relationship)
         if lookup.last and lookup.last.upward:
             yield from self._siblings(lookup.via[:-1], lookup.last, lookup.used)
+        if not self.path:
+            yield from (((*lookup.via, link), lookup.used) for link in self.map.sharing(lookup.table))
 
     def _siblings(self, via: Route, up: Step, used: Used) -> Iterator[tuple[Route, Used]]:
         """The children of the parent that `up` leads to, joined without it on the key they share."""
@@ -268,6 +294,9 @@ class Place:
                 return None
             return Kind.NUMBER if field.storage.is_number else Kind.CATEGORY
         if is_root_row and field.name == context.cutoff:
+            return None
+        is_join_key = self.path and not lookup.via and field.name in self.path[-1][-1].other
+        if is_join_key and field.role is Role.CATEGORY:
             return None
         if field.storage is not Storage.OTHER and field.name == context.schema.table(lookup.table).time:
             return Kind.TIME

@@ -57,7 +57,7 @@ def ask(
         raise TaskError("A horizon needs a cutoff, and must be longer than zero.")
     context = Context(Schema(wh.schema.tables, tuple(links)), root, cutoff, target, wait)
     if cutoff is not None:
-        wh.require_time_rules(_connected(context, excluded) - {root})
+        wh.require_time_rules(_connected(wh, context, excluded) - {root})
     condition = None if where is None else syntax.user_sql(where, "condition")
     return Question(context, label, condition, frozenset(excluded))
 
@@ -106,10 +106,12 @@ def _columns_read(wh: Warehouse, root: str, label: Sql) -> set[str]:
     }
 
 
-def _connected(context: Context, excluded: set[str | tuple[str, str]]) -> set[str]:
+def _connected(wh: Warehouse, context: Context, excluded: set[str | tuple[str, str]]) -> set[str]:
     reached = [context.root]
+    joined = [{link.parent, link.child} for link in context.schema.relationships]
+    joined += [{place[0] for place in key if place not in excluded} for key in wh.shared_keys]
     for table in reached:
-        for link in context.schema.relationships:
-            if table in (link.parent, link.child):
-                reached += {link.parent, link.child} - {*reached} - excluded
+        for tables in joined:
+            if table in tables:
+                reached += tables - {*reached} - excluded
     return set(reached)

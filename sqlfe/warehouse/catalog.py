@@ -19,6 +19,7 @@ class Catalog:
 
     `keys` and `links` are the database's own constraints. `keep` stores a query's result for as long as
     the source is open. `unread` has the columns that look like times but cannot be read as such, with why.
+    `converted` has the time columns of each table whose query does nothing but convert those.
     """
 
     engine: Engine
@@ -33,6 +34,7 @@ class Catalog:
     links: list[Relationship] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     unread: dict[tuple[str, str], str] = field(default_factory=dict)
+    converted: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def copy(self) -> "Catalog":
         """A catalogue on the same engine whose tables can be changed without changing these."""

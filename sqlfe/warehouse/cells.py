@@ -19,8 +19,11 @@ from sqlfe.warehouse.statistics import Statistics
 
 _MISSING_TEXT = ("", "NA", "N/A", "n/a", "NULL", "null", "NaN", "nan", "\\N", "#N/A", "<NA>")
 # These can be real words, so they mean "missing" only among numbers and dates.
-_MISSING = (*_MISSING_TEXT, "na", "Null", "None", "none", "NaT", "-", "--", "?", ".", "0000-00-00")
-_MISSING += ("0000-00-00 00:00:00", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+_MISSING = (
+    *_MISSING_TEXT,
+    *("na", "Null", "None", "none", "NaT", "-", "--", "?", ".", "0000-00-00", "0000-00-00 00:00:00"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+)
 _UNIT = re.compile(r"([$€£¥] ?|)[+-]?\d[\d.,]*( ?[%$€£¥]| [A-Za-z°µ/]{1,5}|)")
 _GLANCE_ROWS = 500
 # A cast alone would round a fraction in a row that is added after the export was written.

@@ -65,6 +65,10 @@ def check_declarations(statistics: Statistics, declared: Declarations) -> None:
     catalog = statistics.catalog
     for link in declared.links:
         resolve_links(catalog, [link])
+    for first, *others in declared.shared_keys:
+        for table, name in (first, *others):
+            catalog.column_name(table, name)
+            check_key_types(statistics, Relationship(first[0], table, first[1], name))
     times = [*declared.times.items(), *((table, time) for (table, _), time in declared.known_at.items())]
     for (table, name), role in [*declared.roles.items(), *((place, Role.TIME) for place in times)]:
         storage = catalog.columns[table][catalog.column_name(table, name)]

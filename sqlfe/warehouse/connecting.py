@@ -26,6 +26,7 @@ def connect(
     source: Any,
     *,
     relationships: Links | None = None,
+    shared_keys: Sequence[Sequence[str]] | None = None,
     time_columns: Mapping[str, str | None] | None = None,
     infer: bool = False,
     roles: Mapping[str, str] | None = None,
@@ -44,6 +45,8 @@ def connect(
     `relationships` and `time_columns` are inferred when None, and otherwise mean exactly what they list.
     With `infer`, they add to what is inferred or configured instead. `roles`, `known_at` and `formats` are
     keyed by "table.column". `tables` limits what is opened. `config` applies a TOML file to another source.
+    Each of `shared_keys` lists the columns that refer to one kind of thing for which there is no table.
+    They are inferred when the links are.
 
     >>> import pyarrow as pa
     >>> wh = connect({"shops": pa.table({"id": [1, 2]}), "sales": pa.table({"shop_id": [1, 1, 2]})})
@@ -75,6 +78,7 @@ def connect(
         **{name: value for name, value in given.items() if value is not None},
     )
     stated = _statements(file, relationships, time_columns, keys, roles, known_at, infer)
+    stated |= _sharing(file, shared_keys, infer, stated["infer_links"])
     formats = _by_column(file, "formats") | _mapping("formats", formats)
     can_reopen = spark is None and all(isinstance(place, str) or frames.is_frame(place) for place in places)
     return _open(source, file, stated, formats, spark, can_reopen)
@@ -150,6 +154,17 @@ def _statements(
         "known_at": _by_column(file, "known_at") | _mapping("known_at", known_at),
         "infer_links": adds_links and file.relationships is None,
         "infer_times": adds_times,
+    }
+
+
+def _sharing(file: Configuration, given: Any, infer: bool, infers_links: bool) -> dict[str, Any]:
+    is_sound = isinstance(given, list | tuple) and all(isinstance(key, list | tuple) and key for key in given)
+    if given is not None and not is_sound:
+        raise SchemaError(f'shared_keys must be like [["orders.user_id", "visits.user_id"]], not {given!r}.')
+    adds = infer or given is None
+    return {
+        "shared_keys": [*(file.shared_keys or () if adds else ()), *(given or ())],
+        "infer_shared": adds and infers_links and file.shared_keys is None,
     }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sqlfe.errors import SchemaError, suggest
-from sqlfe.schema import Relationship, Role
+from sqlfe.schema import Relationship, Role, SharedKey
 from sqlfe.warehouse.catalog import Catalog
 
 Links = Iterable[Relationship | Mapping[str, Any]]
@@ -13,7 +13,7 @@ Links = Iterable[Relationship | Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Declarations:
-    """Links and time columns are inferred only for the tables in `open_links` and `open_times`."""
+    """Links, shared keys and time columns are inferred only for the tables that are `open` to each."""
 
     links: Sequence[Relationship] = ()
     times: Mapping[str, str] = field(default_factory=dict)
@@ -22,6 +22,8 @@ class Declarations:
     known_at: Mapping[tuple[str, str], str] = field(default_factory=dict)
     open_links: frozenset[str] = frozenset()
     open_times: frozenset[str] = frozenset()
+    shared_keys: Sequence[SharedKey] = ()
+    open_keys: frozenset[str] = frozenset()
     labels: frozenset[str] = frozenset()
 
 
@@ -33,7 +35,9 @@ def declare(
     keys: Mapping[str, str | Sequence[str]],
     roles: Mapping[str, str],
     known_at: Mapping[str, str],
+    shared_keys: Sequence[Sequence[str]],
     infer_links: bool,
+    infer_shared: bool,
     infer_times: bool,
 ) -> Declarations:
     """A time column of None says that the table has none."""
@@ -47,6 +51,8 @@ def declare(
         known_at={(table, name): catalog.column_name(table, time) for (table, name), time in late.items()},
         open_links=frozenset(catalog.sources if infer_links else ()),
         open_times=frozenset(catalog.sources.keys() - times.keys() if infer_times else ()),
+        shared_keys=[tuple(dict.fromkeys(map(catalog.locate, paths))) for paths in shared_keys],
+        open_keys=frozenset(catalog.sources if infer_shared else ()),
     )
 
 

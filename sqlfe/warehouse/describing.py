@@ -9,7 +9,7 @@ import msgspec
 import tomli_w
 
 from sqlfe.config import VERSION, Configuration
-from sqlfe.schema import Schema, Table
+from sqlfe.schema import Schema, SharedKey, Table
 from sqlfe.warehouse.notes import Note
 
 _HEADER = (
@@ -19,7 +19,12 @@ _HEADER = (
 
 
 def describe(
-    recipe: Configuration, schema: Schema, notes: Sequence[Note], undecided: set[str], folder: Path | None
+    recipe: Configuration,
+    schema: Schema,
+    shared_keys: Sequence[SharedKey],
+    notes: Sequence[Note],
+    undecided: set[str],
+    folder: Path | None,
 ) -> str:
     """`undecided` tables get no time, so that the file never turns a guess into a declaration."""
     made = recipe.labels.name if recipe.labels else None
@@ -30,8 +35,10 @@ def describe(
     head = {
         name: value
         for name, value in msgspec.to_builtins(recipe).items()
-        if name not in ("tables", "relationships")
+        if name not in ("tables", "relationships", "shared_keys")
     }
+    if shared_keys:
+        head["shared_keys"] = [[".".join(place) for place in key if place[0] != made] for key in shared_keys]
     if isinstance(recipe.source, dict):
         head["source"] = {name: _relative(place, folder) for name, place in recipe.source.items()}
     elif recipe.source:

@@ -52,7 +52,10 @@ def reveal_times(catalog: Catalog, name: str, hints: Hints) -> None:
             catalog.unread[name, n] = how
     if converted:
         values = {n: converted.get(n, column(n)) for n in catalog.columns[name]}
+        is_stored = name not in catalog.queries
         define(catalog, name, select(values, table(name)))
+        if is_stored:
+            catalog.converted[name] = frozenset(converted)
 
 
 def _glance(statistics: Statistics, name: str, texts: Sequence[str]) -> dict[str, list[str]]:

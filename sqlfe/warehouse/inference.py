@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from sqlfe.schema import Field, Relationship, Role, Schema, Storage, Table
+from sqlfe.schema import Field, Relationship, Role, Schema, SharedKey, Storage, Table
 from sqlfe.warehouse.declarations import Declarations
 from sqlfe.warehouse.keys import Naming, can_be_key, find_key
 from sqlfe.warehouse.links import LinkFinder
 from sqlfe.warehouse.names import is_key_like
 from sqlfe.warehouse.notes import Note
+from sqlfe.warehouse.queries import origins
 from sqlfe.warehouse.roles import infer_role
+from sqlfe.warehouse.sharing import find_shared_keys, merged
 from sqlfe.warehouse.statistics import Statistics
 from sqlfe.warehouse.times import LABELS, TimeChoice, choose_time
 
@@ -25,6 +27,10 @@ class Inference:
     def _namings(self) -> dict[str, Naming]:
         return {table: Naming(table, columns) for table, columns in self._catalog.columns.items()}
 
+    @property
+    def _not_keys(self) -> set[tuple[str, str]]:
+        return {place for place, role in self._declared.roles.items() if role in (Role.NUMBER, Role.UNUSABLE)}
+
     @cached_property
     def _linking(self) -> tuple[dict[Relationship, str], list[Note]]:
         undecided = self._declared.open_links
@@ -34,9 +40,7 @@ class Inference:
         known |= dict.fromkeys(self._declared.links, "declared")
         if not undecided:
             return known, []
-        not_keys = {
-            place for place, role in self._declared.roles.items() if role in (Role.NUMBER, Role.UNUSABLE)
-        }
+        not_keys = self._not_keys
         namings = {
             table: Naming(
                 table, {n: Storage.OTHER if (table, n) in not_keys else kind for n, kind in columns.items()}
@@ -51,6 +55,15 @@ class Inference:
     @property
     def links(self) -> list[Relationship]:
         return list(self._linking[0])
+
+    @cached_property
+    def shared_keys(self) -> list[SharedKey]:
+        declared = self._declared
+        taken = self._not_keys | {(link.child, name) for link in self.links for name in link.child_key}
+        taken |= {(link.parent, name) for link in self.links for name in link.parent_key}
+        dated = {table for table, choice in self.times.items() if choice.column}
+        found = find_shared_keys(self._statistics, self._namings, taken, dated, declared.open_keys)
+        return merged([*declared.shared_keys, *found])
 
     @cached_property
     def times(self) -> dict[str, TimeChoice]:
@@ -89,6 +102,9 @@ class Inference:
         for link in self.links:
             keyed[link.parent].update(link.parent_key)
             keyed[link.child].update(link.child_key)
+        # A key of one table alone may still serve as a category.
+        for table, name in (place for key in self.shared_keys if len(key) > 1 for place in key):
+            keyed[table].add(name)
         return {table: self._roles(table, keyed[table]) for table in self._catalog.sources}
 
     def _roles(self, table: str, keyed: set[str]) -> dict[str, tuple[Role, str]]:
@@ -114,8 +130,9 @@ class Inference:
     def schema(self) -> Schema:
         tables = []
         for table, columns in self._catalog.columns.items():
+            roles, late, origin = self.roles[table], self._declared.known_at, origins(self._catalog, table)
             fields = tuple(
-                Field(name, kind, self.roles[table][name][0], self._declared.known_at.get((table, name)))
+                Field(name, kind, roles[name][0], late.get((table, name)), origin[name])
                 for name, kind in columns.items()
             )
             tables.append(Table(table, fields, self.keys[table][0], self.times[table].column))
@@ -133,6 +150,10 @@ class Inference:
                     f"and {orphans:,} have a key that {link.parent} lacks."
                 )
                 yield Note("strays", link.child, tuple(link.child_key), text, link.parent)
+        for (table, name), *others in self.shared_keys:
+            paths = ", ".join(map(".".join, others))
+            reach = f"It joins these rows with those of {paths}" if others else "It leads to the earlier rows"
+            yield Note("source", table, (name,), f"A key with no table of its own. {reach} that share it.")
         for table in self._catalog.sources:
             if (found := self.keys[table])[0]:
                 yield Note("key", table, found[0], _sentence(found[1]))

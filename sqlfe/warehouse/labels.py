@@ -13,6 +13,8 @@ from sqlfe.config import LabelsSection
 from sqlfe.durations import Duration, parse_duration
 from sqlfe.errors import TaskError
 from sqlfe.schema import Relationship, Storage
+from sqlfe.warehouse.catalog import match
+from sqlfe.warehouse.notes import Note
 from sqlfe.warehouse.warehouse import Warehouse
 
 Moment = str | date | datetime
@@ -44,12 +46,12 @@ def make_labels(
     cutoff plus `horizon`, such as "count(*) = 0". The cutoffs are those listed, or else come `every` so
     often (each horizon by default) from `start`. One whose horizon runs past `complete_until`, by default
     the last event, is dropped. `active_within` keeps only the entities with an event that recently.
-    `via` names the events' key when they have several links to the entity.
+    `via` names the events' key when they have several links to the entity. If the entities have no
+    table, `entity` is their key in `events`, and each exists from its first event.
     """
-    entity, events = wh.table_name(entity), wh.table_name(events)
-    link = _link(wh, entity, events, via)
-    wh.check_link(link)
-    wh.require_time_rules([entity, events])
+    events = wh.table_name(events)
+    entity, link = _entity(wh, entity, events, via)
+    wh.require_time_rules([link.parent, events])
     if events not in wh.time_columns:
         raise TaskError(
             f"Table {events!r} has no time column. Name one with time_columns={{{events!r}: ...}}."
@@ -98,11 +100,35 @@ def make_labels(
         name=name,
         target=target,
     )
-    return wh.with_labels(recipe, query, Relationship(entity, name, link.parent_key, link.child_key), note)
+    notes = [Note("source", name, (target,), note)]
+    if link.parent not in wh.time_columns and recent is None:
+        text = (
+            f"{entity} has no time column, so each of its rows is labelled at every cutoff, even before it "
+            "existed. Name its time column, or set active_within."
+        )
+        notes.append(Note("caution", name, (), text))
+    to_labels = Relationship(link.parent, name, link.parent_key, link.child_key)
+    return wh.with_labels(recipe, query, to_labels, notes)
 
 
 def _written(length: timedelta) -> str:
     return f"{length.total_seconds():f}s" if length % timedelta(days=1) else f"{length.days}d"
+
+
+def _entity(
+    wh: Warehouse, entity: str, events: str, via: str | Sequence[str] | None
+) -> tuple[str, Relationship]:
+    """The entity's table or key, and the link to it. Entities without a table are read off the events."""
+    key = None if match(entity, wh.tables) else match(entity, wh.columns(events))
+    if key is None:
+        link = _link(wh, wh.table_name(entity), events, via)
+    else:
+        parents = [link for link in wh.relationships if (link.child, link.child_key) == (events, [key])]
+        if not parents:
+            return key, Relationship(events, events, [key], [key])
+        link = parents[0]
+    wh.check_link(link)
+    return link.parent, link
 
 
 def _link(wh: Warehouse, entity: str, events: str, via: str | Sequence[str] | None) -> Relationship:

@@ -8,7 +8,7 @@ from itertools import combinations, groupby
 from sqlfe.schema import Relationship, Storage
 from sqlfe.warehouse.checks import key_type_problem
 from sqlfe.warehouse.keys import Naming, can_be_key
-from sqlfe.warehouse.names import is_key_like
+from sqlfe.warehouse.names import is_key_like, names_a_period
 from sqlfe.warehouse.notes import Note
 from sqlfe.warehouse.statistics import Statistics
 
@@ -92,7 +92,11 @@ class LinkFinder:
 
     def _proposals(self, child: Naming, name: str) -> Iterator[tuple[Clue, Naming, str]]:
         subject, stem, is_key = child.subject(name), child.stems[name], child.is_key(name)
-        is_own = name in child.own_keys
+        # In awards_players, a player_id that repeats only looks like the table's own key.
+        is_own = name in child.own_keys and (
+            child.titles.get("".join(subject), True)
+            or bool(self._statistics.unique_among(child.table, [name]))
+        )
         for start in range(len(subject)):
             title = "".join(subject[start:])
             for parent in self._by_title.get(title, ()):
@@ -120,27 +124,33 @@ class LinkFinder:
             return None
         is_strong = clue >= Clue.SHORT_FORM
         if problem := key_type_problem(statistics, link):
-            return self._caution(link, problem) if clue is Clue.TABLE_NAME and is_key_like(key[0]) else None
+            if clue is Clue.TABLE_NAME and is_key_like(key[0]) and link.parent != link.child:
+                self._caution(link, problem)
+            return None
         standing = "unique there" if statistics.is_unique(link.parent, key) else None
         if not standing and clue is Clue.TABLE_NAME and not (standing := self._despite_repeats(link)):
-            return self._caution(link, f"{link.parent}.{key[0]} is far from unique.")
+            self._caution(link, f"{link.parent}.{key[0]} is far from unique.")
         if not standing:
             return None
         rows, nulls, orphans = statistics.strays(link)
         if rows == nulls:
             return (0.0, "it has no values to check") if is_strong else None
         share = 1 - orphans / (rows - nulls)
-        if share < (0.5 if is_strong else 0.9):
+        is_namesake = clue is Clue.SAME_NAME and len(key) == 1
+        # Unlike small numbers, texts seldom coincide by chance.
+        is_text = self._namings[link.parent].columns[key[0]] is Storage.TEXT
+        if share < (0.5 if is_strong or (is_namesake and is_text) else 0.9):
             # The parent may be a sample, such as the labelled customers among all who have events.
-            may_be_sample = is_strong or (clue is Clue.SAME_NAME and is_key_like(key[0]) and len(key) == 1)
+            may_be_sample = is_strong or (is_namesake and is_key_like(key[0]) and not names_a_period(key[0]))
             parents = statistics.strays(reverse) if may_be_sample and share else None
             if (
                 not parents
                 or parents.orphans > parents.rows / 2
                 or (not is_strong and statistics.is_unique(link.child, tuple(link.child_key)))
             ):
-                why = f"Only {share:.0%} of its values occur there."
-                return self._caution(link, why) if clue is Clue.TABLE_NAME else None
+                if clue is Clue.TABLE_NAME:
+                    self._caution(link, f"Only {share:.0%} of its values occur there.")
+                return None
         return share, f"{standing}; {share:.1%} of its values are found"
 
     def _despite_repeats(self, link: Relationship) -> str | None:
@@ -212,7 +222,8 @@ def _referable(naming: Naming) -> list[str]:
     is_natural = (
         naming.columns[first] is Storage.TEXT and "".join(naming.stems[first][-1:]) not in _DESCRIPTIONS
     )
-    candidates = naming.own_keys or [
+    # Beside a bare id, another key may be the one that is referred to.
+    candidates = list(filter(naming.subject, naming.own_keys)) or [
         name for name in naming.columns if naming.is_key(name) or (name == first and is_natural)
     ]
     return [name for name in candidates if can_be_key(naming.columns[name]) and naming.subject(name)]

@@ -37,6 +37,8 @@ CODE_WORDS = frozenset(
     ]
 )
 SERIAL_WORDS = frozenset({"no", "nr", "nbr", "num", "number"})
+_PERIODS = {"year", "yr", "season", "semester", "quarter", "month", "week", "day", "period"}
+_CALENDARS = {"fiscal", "calendar", "academic", "school", "report", "reporting"}
 # Ordinary words that merely end like a key, as "custkey" and "userid" do.
 _NOT_KEYS = re.compile(
     r"(pa|la|sa|ma|val|sol|liqu|flu|lip|rap|hum|hybr|gr|vo|ac|morb|o|cov|madr|dav|orch|pyram|viv|rig)id$"
@@ -97,6 +99,13 @@ def is_time_like(name: str) -> bool:
         or parts[-1] in {"time", "day", "t", "when", "on", "created", "updated", "occurred", "modified"}
         or bool({"date", "timestamp", "ts", "epoch", "unix", "unixtime", "cutoff"} & set(parts))
     )
+
+
+def names_a_period(name: str) -> bool:
+    """Such as `year`, `yearID`, `week_no` and `fiscal_quarter`, but not `birth_year` or `days`."""
+    parts = [word for word in _plain(name) if word not in KEY_WORDS | SERIAL_WORDS | _CALENDARS]
+    is_count = name.lower().endswith("s") or name.lower().startswith("num")
+    return bool(parts) and set(parts) <= _PERIODS and not is_count
 
 
 def names_a_moment(name: str) -> bool:

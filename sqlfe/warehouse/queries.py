@@ -9,6 +9,7 @@ from sqlglot.optimizer.scope import traverse_scope
 from sqlfe import limits
 from sqlfe.compiler.syntax import Sql, aliased, table
 from sqlfe.errors import EngineError, SchemaError
+from sqlfe.schema import Origin
 from sqlfe.warehouse.catalog import Catalog, match
 
 
@@ -51,6 +52,18 @@ def define(catalog: Catalog, name: str, query: Sql) -> None:
     for known, definition in zip((catalog.readers, catalog.queries), definitions, strict=True):
         known.pop(name, None)
         known[name] = definition
+    catalog.converted.pop(name, None)
+
+
+def origins(catalog: Catalog, name: str) -> dict[str, Origin]:
+    """For each column of the table, whether a query stands between it and what is stored."""
+    columns = catalog.columns[name]
+    if name not in catalog.queries:
+        return dict.fromkeys(columns, Origin.STORED)
+    if not any(node.name == name and not node.db for node in _tables(catalog.queries[name])):
+        return dict.fromkeys(columns, Origin.QUERY)
+    changed = catalog.converted.get(name, columns)
+    return {column: Origin.REWRITTEN if column in changed else Origin.STORED for column in columns}
 
 
 def _tables(query: Sql) -> list[exp.Table]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlfe.compiler.syntax import Sql, column, fill, select
 from sqlfe.schema import Relationship, Storage
-from sqlfe.warehouse.names import is_code_like, is_key_like, names_a_moment, words
+from sqlfe.warehouse.names import is_code_like, is_key_like, names_a_moment, names_a_period, words
 from sqlfe.warehouse.spellings import COUNTS
 from sqlfe.warehouse.statistics import Statistics
 
@@ -48,7 +48,7 @@ _STAGES = {
     Stage.BIRTH: r"birth|^dob$|^born$",
     Stage.LOADED: r"^(load|ingest|etl|sync|import|extract|known|fivetran|airbyte)",
     Stage.UPDATED: r"^(updat|modif|chang|edit|last|latest)",
-    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|to$)",
+    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|final|to$)",
     Stage.PLANNED: r"^(due|expir|schedul|plan|expect|estimat|promis|commit|requir|next|deadline|renew)",
     Stage.LATER: r"^(ship|deliver|receipt|receiv|paid|return|refund"
     r"|resol|complet|finish|approv|settl|drop|arriv|left$|stop)",
@@ -193,8 +193,11 @@ def _hidden_time(
         if kind is not Storage.BOOLEAN and not any(n in link.child_key for link in to_dated)
     }
     suspects = [name for name in plain if names_a_moment(name)]
-    if {"year", "month"} <= {name.lower() for name in plain}:
-        suspects += [name for name in plain if name.lower() == "month"]
+    # The year of a thing that others refer to, such as a car or a film, describes it and does not date it.
+    is_thing = any(link.parent == table and not any(map(names_a_period, link.parent_key)) for link in links)
+    periods = [name for name in plain if names_a_period(name)]
+    if len(periods) > 1 or not is_thing:
+        suspects += [n for n in periods if not any(_follows(statistics, table, n, link) for link in to_dated)]
     numbers = [
         n
         for n, kind in plain.items()
@@ -215,6 +218,6 @@ def _hidden_time(
     if found := [name for name, count in statistics.filled(table, suspects).items() if count]:
         return (
             f"Column {found[0]!r} looks like a time but is not held as one. Convert it with formats={{...}} "
-            "or Warehouse.with_table, or declare its role if it is no time."
+            "(such as 'year' or 'epoch seconds') or a query, or declare its role if it is no time."
         )
     return None

@@ -13,7 +13,7 @@ from sqlfe.compiler.syntax import Sql
 from sqlfe.config import Configuration, LabelsSection
 from sqlfe.errors import SchemaError, SourceError
 from sqlfe.output import PathLike, write_text
-from sqlfe.schema import Relationship, Schema, Storage
+from sqlfe.schema import Relationship, Schema, SharedKey, Storage
 from sqlfe.warehouse import checks
 from sqlfe.warehouse.catalog import Catalog, match
 from sqlfe.warehouse.declarations import Declarations, Links, resolve_key, resolve_links
@@ -69,6 +69,11 @@ class Warehouse:
     @property
     def relationships(self) -> list[Relationship]:
         return self._inference.links
+
+    @property
+    def shared_keys(self) -> list[SharedKey]:
+        """For each kind of thing that has no table, the (table, column) pairs that refer to it."""
+        return self._inference.shared_keys
 
     @property
     def time_columns(self) -> dict[str, str]:
@@ -168,6 +173,7 @@ class Warehouse:
             links=[*self._declared.links, *links],
             open_links=self._declared.open_links | (new if relationships is None else set()),
             open_times=self._declared.open_times | new,
+            open_keys=self._declared.open_keys | (new if relationships is None else set()),
         )
         queries = self.configuration.queries
         if name in queries:
@@ -183,16 +189,28 @@ class Warehouse:
         )
         return Warehouse(catalog, declared, structs.replace(self.configuration, queries=queries), again)
 
-    def with_labels(self, recipe: LabelsSection, query: Sql, link: Relationship, note: str) -> "Warehouse":
-        """A warehouse with the table that `make_labels` has worked out."""
+    def with_labels(
+        self, recipe: LabelsSection, query: Sql, link: Relationship, notes: Sequence[Note]
+    ) -> "Warehouse":
+        """A warehouse with the table that `make_labels` has worked out. `link` may be from its events."""
         catalog = self._catalog.copy()
         define(catalog, recipe.name, query)
-        catalog.notes.append(Note("source", recipe.name, (recipe.target,), note))
+        catalog.notes += notes
+        counted = Statistics(catalog)
+        if unknown := counted.rows(recipe.name) - counted.filled(recipe.name, [recipe.target])[recipe.target]:
+            text = (
+                f"It is NULL in {unknown:,} rows, which are not learned from. "
+                "If no events should count as 0, wrap the label in coalesce(..., 0)."
+            )
+            catalog.notes.append(Note("caution", recipe.name, (recipe.target,), text))
         catalog.keys[recipe.name] = (*link.child_key, "cutoff")
-        declared = replace(
-            self._declared, links=[*self._declared.links, link], labels=self._declared.labels | {recipe.name}
-        )
-        again = self._reopen and partial(_reopen, self._reopen, "with_labels", recipe, query, link, note)
+        declared = replace(self._declared, labels=self._declared.labels | {recipe.name})
+        if recipe.entity in self.tables:
+            declared = replace(declared, links=[*declared.links, link])
+        else:
+            shared = (link.parent, link.parent_key[0]), (link.child, link.child_key[0])
+            declared = replace(declared, shared_keys=[*declared.shared_keys, shared])
+        again = self._reopen and partial(_reopen, self._reopen, "with_labels", recipe, query, link, notes)
         return Warehouse(catalog, declared, structs.replace(self.configuration, labels=recipe), again)
 
     def to_toml(self, folder: PathLike | None = None) -> str:
@@ -203,6 +221,7 @@ class Warehouse:
         return describe(
             self.configuration,
             self.schema,
+            self.shared_keys,
             self.notes,
             undecided,
             None if folder is None else Path(folder).absolute(),

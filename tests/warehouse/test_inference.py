@@ -135,3 +135,44 @@ def test_declaring_one_time_can_leave_the_others_inferred():
         "a": "alpha",
         "b": "ts",
     }
+
+
+def test_a_key_beside_a_bare_id_and_text_keys_with_gaps_are_linked():
+    wh = connect(
+        people={"ID": ONE, "playerID": ["a", "b", "c"]},
+        planes={"tailnum": ["N1", "N2", "N3"]},
+        trips={"playerID": ["a", "a", "b"], "tailnum": ["N1", "N1", "N9"]},
+    )
+    assert links(wh) == {"trips.playerID>people", "trips.tailnum>planes"}
+
+
+def test_a_table_with_each_year_once_is_no_sample_of_parents():
+    assert not links(connect(career={"yearID": [2001, 2002]}, awards={"yearID": [2001, 2002, 7, 7, 8, 9]}))
+
+
+@pytest.mark.parametrize("name", ["year", "yearID", "season", "week_no", "fiscal_quarter", "day"])
+def test_rows_numbered_by_a_period_are_not_taken_for_timeless(name):
+    """Also under a dated parent, whose time would let in all the later periods."""
+    users = {"id": ONE, **dated(created_at=[1, 2, 3])}
+    with pytest.raises(sqlfe.SchemaError, match=f"Column '{name}' looks like a time"):
+        connect(users=users, totals={"user_id": MANY, name: ONE}).require_time_rules(["totals"])
+
+
+def test_a_year_that_describes_a_thing_or_repeats_its_parents_is_no_doubt():
+    wh = connect(
+        cars={"id": ONE, "year": [1999, 2005, 2010]},
+        orders={"id": ONE, **dated(ts=[1, 2, 3])},
+        lines={"order_id": MANY, "car_id": ONE, "year": [2024] * 3},
+    )
+    wh.require_time_rules(wh.tables)
+    assert wh.time_columns == {"orders": "ts"}
+
+
+def test_a_year_is_dated_by_its_last_day():
+    wh = connect({"formats": {"totals.year": "year"}}, totals={"year": [2023, None]})
+    assert (wh.time_columns, read(wh, "totals")) == ({"totals": "year"}, {"year": [date(2023, 12, 31), None]})
+
+
+def test_a_key_that_only_ends_like_its_table_is_linked():
+    wh = connect(people={"ID": ONE, "playerID": ONE}, AwardsPlayers={"playerID": MANY})
+    assert links(wh) == {"AwardsPlayers.playerID>people"}

@@ -102,3 +102,15 @@ def test_a_query_table_is_linked_and_leaves_the_original_alone():
 def test_only_one_sound_select_makes_a_table(sql):
     with pytest.raises(sqlfe.SchemaError):
         shop()[2].with_table("t", sql)
+
+
+def test_null_labels_and_entities_without_a_time_get_cautions():
+    def cautions(wh, label):
+        made = sqlfe.make_labels(wh, entity="users", events="orders", label=label, horizon="14d")
+        return " ".join(note.text for note in made.notes if note.topic == "caution")
+
+    wh = shop()[2]
+    assert not cautions(wh, "coalesce(sum(amount), 0)")
+    assert "which are not learned from" in cautions(wh, "sum(amount)")
+    undated = sqlfe.connect({"users": pa.table({"id": range(8)}), "orders": pa.table(read(wh, "orders"))})
+    assert "even before it existed" in cautions(undated, "count(*)")
