@@ -146,7 +146,10 @@ def test_order_and_operators_are_respected(deep, model):
 def test_expand_and_reduce_builds_only_the_best_pairs(model):
     columns = product_table(names="abcdef")
     pruned, whole = (search(columns, model, mode="expand", share=share) for share in (0.2, 1))
-    assert pruned.findings.candidates < whole.findings.candidates / 3
+    # The 12 pairs that were pruned have at least 6 binary forms each.
+    assert pruned.findings.candidates < whole.findings.candidates - 12 * 6
+    best = [{pair.first, pair.second} for pair in pruned.findings.interactions[:3]]
+    assert all(columns_of(f) in best for f in pruned.formulas.values() if order_of(f) == 2)
     assert max(map(order_of, pruned.formulas.values())) == 2
     assert columns_of(pruned.features[0].formula) == {"a", "b"}
 
