@@ -48,6 +48,7 @@ def grouped(
     rows: Rows, batch: Mapping[str, Aggregate], dialect: str, *, by: Mapping[str, Node] | None = None
 ) -> exp.Select:
     """One row for each value of the keys (and of `by`), with the aggregates of one batch."""
+    rows = _with_operands(rows, batch.values(), dialect)
     first = next(iter(batch.values()))
     common = [test for test in first.where if all(test in other.where for other in batch.values())]
     where = [expression(test, rows.known, dialect) for test in common]
@@ -68,6 +69,19 @@ def grouped(
         filled = slots(aggregate.operator, parts)
         values[name] = applied(aggregate.operator, dialect, row=_each_row(condition), **filled)
     return syntax.select(keys | values, rows.source, where=where, group=list(keys.values()))
+
+
+def _with_operands(rows: Rows, aggregates: Iterable[Aggregate], dialect: str) -> Rows:
+    """`rows` with a column for each computed operand, so that it is worked out once and not per aggregate."""
+    operands = (arg for aggregate in aggregates for arg in aggregate.args)
+    computed = dict.fromkeys(arg for arg in operands if arg.operands and arg not in rows.known)
+    if not computed:
+        return rows
+    names = {arg: f"__operand{position}" for position, arg in enumerate(computed)}
+    columns = {name: expression(arg, rows.known, dialect) for arg, name in names.items()}
+    source = syntax.select(columns, syntax.aliased(rows.source, "stored"), first=[syntax.star()])
+    known = {**rows.known, **{arg: syntax.column(name) for arg, name in names.items()}}
+    return Rows(exp.Table(this=exp.Subquery(this=source)), rows.keys, known)
 
 
 def _over_tally(

@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import pyarrow as pa
 from sqlglot import exp
@@ -23,7 +23,7 @@ DISK_FULL = "Temporary files could not be written. Free some disk, or set temp_d
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Rows = Sql | pa.Table | pa.RecordBatchReader
+Rows: TypeAlias = Sql | pa.Table | pa.RecordBatchReader
 
 
 class Engine(ABC):
@@ -79,6 +79,9 @@ class Engine(ABC):
         Rows that agree on the column `grouped_by` are kept together. The engine may compute a lost part
         of the table again, so the query must give the same rows every time.
         """
+
+    def interrupt(self) -> None:  # noqa: B027
+        """From another thread, make the running query fail. An engine that cannot lets it finish."""
 
     @abstractmethod
     def release(self, stored: exp.Table) -> None:

@@ -161,6 +161,9 @@ class DuckDBEngine(Engine):
         self._blocks[-1].append(name)
         return name
 
+    def interrupt(self) -> None:
+        self.connection.interrupt()
+
     def release(self, stored: exp.Table) -> None:
         self.run(f"DROP TABLE IF EXISTS {render(stored, self.dialect)}")
 

@@ -13,7 +13,9 @@ _INFINITY = 0x7FF << 52
 _NAN = 0xFFF << 51
 
 
-def candidate_cuts(values: Sequence[float], counts: Sequence[int], granularity: int) -> list[float]:
+def candidate_cuts(
+    values: Sequence[float] | np.ndarray, counts: Sequence[int] | np.ndarray, granularity: int
+) -> list[float]:
     """The right-closed cuts that a granularity g allows: those nearest to the 2^g quantiles.
 
     `values` are distinct and ascending, with NaN first if some are missing; `counts` are their rows.

@@ -133,10 +133,10 @@ def _gains(
                     for k in range(width):
                         sums[bucket, k] = 0
                 for place in range(1, places + 1):
-                    bucket, owner = np.uint32(_bucket(bits[statistic, place])), np.uint32(owner_at[place])
+                    into, whose = np.uint32(_bucket(bits[statistic, place])), np.uint32(owner_at[place])
                     for k in range(0, width, 2):
-                        sums[bucket, k] += pairs[owner, k]
-                        sums[bucket, k + 1] += pairs[owner, k + 1]
+                        sums[into, k] += pairs[whose, k]
+                        sums[into, k + 1] += pairs[whose, k + 1]
                 is_share = measure == 0 and statistic == MEAN
                 for k in range(width):
                     rest = total[k]

@@ -72,7 +72,7 @@ class Dating:
         """The table's rows, those that have each dated parent, and those where one is later than another."""
         clocks = {via: clock for via in self.routes(table) if (clock := self._clock(via))}
         days = {via: syntax.column(f"t{position}") for position, via in enumerate(clocks)}
-        pairs = list(product(clocks, repeat=2))
+        pairs = list(product(clocks, clocks))
         conditions = [
             *(fill("$x IS NOT NULL", x=days[via]) for via in clocks),
             *(fill("$x > $y", x=days[a], y=days[b]) for a, b in pairs),

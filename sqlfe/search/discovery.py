@@ -1,6 +1,5 @@
 """A whole search, from a warehouse and a target to a feature set."""
 
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,10 +9,12 @@ from sqlfe.durations import Duration
 from sqlfe.errors import TaskError
 from sqlfe.features.feature_set import FeatureSet
 from sqlfe.features.records import Findings
+from sqlfe.scoring.linear import one_thread
 from sqlfe.search import aggregates, results, sampling
 from sqlfe.search.aggregates import Aggregates
 from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
 from sqlfe.search.cautions import time_cautions
+from sqlfe.search.clock import Clock
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.guided import Guided
 from sqlfe.search.interactions.stage import default_stage
@@ -24,11 +25,8 @@ from sqlfe.search.pool import NATIVE, Pool, Stage, best_first
 from sqlfe.search.question import ask, located
 from sqlfe.search.selection import select
 from sqlfe.search.settings import check_choice, check_number, check_whole
-from sqlfe.search.task import Clock, Task
+from sqlfe.search.task import Task
 from sqlfe.warehouse import Warehouse
-
-# Of a time budget, the share that the stages may use. Selecting and scoring take the rest.
-_SEARCH_SHARE = 0.75
 
 
 def discover(
@@ -59,13 +57,12 @@ def discover(
     `fit_predictor`). The `holdout` share of rows only serves to report a score. `sample_rows` sets how
     many rows are learned from, and `time_budget` is in seconds.
     """
-    started = time.monotonic()
     _check(task, model, stages, max_features, holdout, sample_rows, time_budget, seed)
+    clock = Clock(time_budget)
     question = ask(wh, table, target, cutoff, horizon, where, exclude)
     context = question.context
     trusted = located(wh, context.root, trust)
-    clock = Clock() if time_budget is None else Clock(started + _SEARCH_SHARE * time_budget)
-    with progress.shown(), wh.engine.scratch():
+    with progress.shown(), wh.engine.scratch(), one_thread():
         progress.advance("Reading", 0)
         most = round((sample_rows or sampling.MAX_EXAMPLES) / (1 - min(holdout, 0.5)))
         labelled, total = read_labels(wh, context, question.target, question.where, task, most, seed)
@@ -90,15 +87,7 @@ def discover(
         }
         job = replace(job, map=Map(wh, context, question.excluded.union(copies), sample.too_heavy))
 
-        pool = Pool(job, evaluator)
-        pool.admit(dict.fromkeys(job.root().own_columns, job.base_price), NATIVE, informative_only=False)
-        for stage in stages[1:]:
-            # Joining once for all stages is cheaper than once for each.
-            if isinstance(stage, Guided):
-                stage.prepare(pool)
-        for stage in stages:
-            if not clock.is_up():
-                stage.run(pool)
+        pool = _searched(job, evaluator, stages)
         progress.advance("Selecting", 0)
         native, scores, bayes = best_first(pool.native), None, None
         if model == BAYES:
@@ -109,11 +98,14 @@ def discover(
             from sqlfe.search.holdout import held_out_scores
 
             progress.advance("Scoring held-out rows", 0)
-            scores = held_out_scores(pool, chosen, held, split, curve=time_budget is None)
+            with clock.enforced(wh.engine, searching=False):
+                scores = held_out_scores(pool, chosen, held, split)
 
     features, own = results.described(chosen, context), results.described(native, context)
     if clock.stopped_early:
         notes.append(f"The search stopped early to keep within {time_budget:g} s. These are the best so far.")
+    if holdout and scores is None:
+        notes.append("There is no held-out score: too few rows or classes were held out, or time ran out.")
     if stages and not chosen:
         notes.append(
             f"No feature was kept: of {pool.candidates - len(native):,} formulas tried on {len(learning):,} rows, "
@@ -138,11 +130,25 @@ def discover(
     return FeatureSet(context, features, own, findings)
 
 
+def _searched(task: Task, evaluator: Evaluator, stages: Sequence[Stage]) -> Pool:
+    pool = Pool(task, evaluator)
+    with task.clock.enforced(evaluator.engine, searching=True):
+        pool.admit(dict.fromkeys(task.root().own_columns, task.base_price), NATIVE, informative_only=False)
+        for stage in stages[1:]:
+            # Joining once for all stages is cheaper than once for each.
+            if isinstance(stage, Guided):
+                stage.prepare(pool)
+        for stage in stages:
+            if not task.clock.is_up():
+                stage.run(pool)
+    return pool
+
+
 def default_stages(root: Place, model: Any) -> list[Stage]:
     if model == BAYES:
         return default_bayes_stages(root)
-    # Medians cost ten sums each, and Guided tries the few that are likely to matter.
-    cheap = [name for name in aggregates.OPERATORS if name != "Median"]
+    # These two cost ten sums each, and Guided tries the few that are likely to matter.
+    cheap = [name for name in aggregates.OPERATORS if name not in ("Median", "CountDistinct")]
     return [Aggregates(candidates=150, operators=cheap), Guided(), default_stage(root)]
 
 

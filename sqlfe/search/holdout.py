@@ -16,21 +16,22 @@ from sqlfe.search.pool import Entry, Pool, best_first
 _CURVE = (1, 3, 10, 30)
 _MAX_NATIVE = 200
 _MAX_ROWS = 30_000
+# A cautious pace for fitting, by which a time budget bounds the rows.
+_CELLS_PER_SECOND = 1_000_000
 
 
-def held_out_scores(
-    pool: Pool, chosen: Sequence[Entry], held: Labelled, split: str, curve: bool
-) -> Holdout | None:
-    """None if the held-out rows all have one target, and so cannot tell models apart."""
-    task, held = pool.task, held.take(slice(_MAX_ROWS))
-    if not np.ptp(held.y):
-        return None
-    native = best_first(pool.native)[:_MAX_NATIVE]
+def held_out_scores(pool: Pool, chosen: Sequence[Entry], held: Labelled, split: str) -> Holdout | None:
+    """None if time is up, or if the held-out rows all have one target and so cannot tell models apart."""
+    task, native = pool.task, best_first(pool.native)[:_MAX_NATIVE]
     entries = [*native, *chosen]
+    fits = max(len(entries), 10) * (len(task.classes) if len(task.classes) > 2 else 1)
+    rows = int(min(_MAX_ROWS, (task.clock.left() + 0.3) * _CELLS_PER_SECOND / fits))
+    if rows < min(len(task.y), 200) or not np.ptp((held := held.take(slice(_MAX_ROWS))).y):
+        return None
     formulas = [entry.formula for entry in entries]
     learned = pool.evaluator.values(formulas)
     unseen = Evaluator(held.examples).values(formulas)
-    x, y = matrix([values.take(slice(_MAX_ROWS)) for values in learned.values()]), task.y[:_MAX_ROWS]
+    x, y = matrix([values.take(slice(rows)) for values in learned.values()]), task.y[:rows]
     x_held = matrix([unseen[formula].coded_as(learned[formula]) for formula in formulas])
     metric = metric_of(task.classes)
 
@@ -43,7 +44,10 @@ def held_out_scores(
         model = fitted(task.model, x[:, :width], is_category, y, bool(task.classes), task.seed)
         return _measured(metric, model, x_held[:, :width], held.y)
 
-    sizes = sorted({0, len(chosen), *(size for size in _CURVE if curve and size < len(chosen))}, reverse=True)
+    sizes = sorted(
+        {0, len(chosen), *(size for size in _CURVE if size < len(chosen) and not task.clock.stopped_early)},
+        reverse=True,
+    )
     with warnings.catch_warnings(action="ignore"):
         scores = dict(zip(sizes, pool.evaluator.engine.map(score, sizes), strict=True))
     return Holdout(metric, split, len(held), scores[0], scores[len(chosen)], tuple(sorted(scores.items())))

@@ -102,14 +102,17 @@ class Pool:
             return self._entry(formula, stage, prices[formula], partition, values, vouched)
 
         scored = []
-        for entry in self.evaluator.map(new, judged, until=self.task.clock.is_up):
-            self.candidates += 1
-            scored += [entry] if entry else []
-            on_scored()
-        rank = {formula: position for position, formula in enumerate(new)}
-        for entry in sorted(scored, key=lambda entry: (0 if vouched else entry.price, rank[entry.formula])):
-            if self._by_digest.setdefault(entry.digest, entry) is entry or stage == NATIVE:
-                self.entries[entry.formula] = entry
+        try:
+            for entry in self.evaluator.map(new, judged, until=self.task.clock.is_up):
+                self.candidates += 1
+                scored += [entry] if entry else []
+                on_scored()
+        finally:
+            # What was scored counts even if time runs out in the middle of a query.
+            rank = {formula: position for position, formula in enumerate(new)}
+            for entry in sorted(scored, key=lambda entry: (entry.price, rank[entry.formula])):
+                if self._by_digest.setdefault(entry.digest, entry) is entry or stage == NATIVE:
+                    self.entries[entry.formula] = entry
         return [self.entries[formula] for formula in prices if formula in self.entries]
 
     def partition(self, values: Values, price: float, *, quick: bool = False) -> Partition:

@@ -27,6 +27,7 @@ SELECTION = "Selection"
 EITHER = (Kind.NUMBER, Kind.CATEGORY)
 MAX_TESTS = 3
 _PRICE_STEP = 0.35
+_MODE_VALUES = 500
 _MAX_PRICE = 60.0
 # One more choice never costs this much, so past such a gap in prices there are no more formulas.
 _MAX_GAP = 15.0
@@ -68,7 +69,8 @@ class Prior:
 
     def cheapest(self, wanted: int, seed: int) -> dict[Node, float]:
         """The `wanted` cheapest formulas with their prices. Among the dearest of them, the seed decides."""
-        budget, families = self._base_price, []
+        budget = self._base_price
+        families: list[Family] = []
         while budget < _MAX_PRICE and sum(family.size for family in families) < wanted:
             if families and budget > families[-1].price + _MAX_GAP:
                 break
@@ -153,7 +155,17 @@ class Prior:
         if not _takes(rule) and spent <= budget:
             yield Family.of(spent, [None])
         for kind in _takes(rule):
-            yield from self._operands(place, (kind,), spent, budget, select)
+            for family in self._operands(place, (kind,), spent, budget, select):
+                yield self._with_common_values(place, family) if rule == "Mode" else family
+
+    def _with_common_values(self, place: Place, family: Family) -> Family:
+        """Where a column has hundreds of values, its commonest is mostly a tie, and costly to find."""
+        if not family.size or not isinstance(family.member(0), Column):
+            return family
+        sample = self._survey.sample(place.path, [family.member(index) for index in range(family.size)])
+        return Family.of(
+            family.price, [v for v, column in sample.items() if column.data.max(initial=0) <= _MODE_VALUES]
+        )
 
     def _selections(self, place: Place, budget: float) -> Iterator[Family]:
         if place not in self._priced_tests or self._priced_tests[place][0] < budget:

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.formula.nodes import Aggregate, walk
-from sqlfe.scoring.gain import Residuals
 from sqlfe.search.judge import MIN_ROWS, boosted, design_effect, prior_residuals
+from sqlfe.search.lasting import lasting
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
 from sqlfe.search.task import FOLDS, Task
 
 NEAR_COPY = 0.98
-# A category must keep this share of its gain on other folds, or it only names entities or periods.
+# A category must keep this share of its gain on other entities, or it only names them.
 _HOLDS = 0.4
 _CONTENDERS = 400
 _NATIVE = 100
 _ROOM = 500
 _FEWEST = 40
 _RECENT_WEIGHT = 0.8
+_CELLS_PER_SECOND = 2_000_000
 _HEAD = 30
 _TREES = 40
 _COLUMN_SHARE = 0.2
@@ -34,10 +35,9 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     others = best_first(entry for entry in pool.built if not entry.vouched)
     if most is None or not others:
         return [*vouched, *others][:most]
-    prior, native = prior_residuals(task), best_first(pool.native)[:_NATIVE]
-    others = [entry for entry in others if not entry.is_category or _carries_over(entry, task, prior)]
+    native, others = best_first(pool.native)[:_NATIVE], _general(pool, others)
     others = [entry for entry in without_near_copies([*native, *others], NEAR_COPY) if entry.stage != NATIVE]
-    if task.clock.stopped_early or len(task.y) < MIN_ROWS:
+    if len(task.y) < MIN_ROWS or task.clock.left() * _CELLS_PER_SECOND < len(task.y) * len(others):
         return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
     # Where an entity's rows repeat each other, every further feature helps a model memorise entities.
@@ -62,10 +62,16 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     return sorted(kept, key=lambda entry: -worth.get(entry, 0))[:most]
 
 
-def _carries_over(entry: Entry, task: Task, prior: Residuals) -> bool:
-    entities = task.labelled.entities
-    splits = [task.folds, *([] if entities is None else [entities % FOLDS])]
-    return all(prior.share_that_holds(entry.codes, folds) > _HOLDS for folds in splits)
+def _general(pool: Pool, entries: Sequence[Entry]) -> list[Entry]:
+    """`entries`, less the categories that only name entities or periods."""
+    entities, prior = pool.task.labelled.entities, prior_residuals(pool.task)
+    return [
+        entry
+        for entry in lasting(pool, entries)
+        if entities is None
+        or not entry.is_category
+        or prior.share_that_holds(entry.codes, entities % FOLDS) > _HOLDS
+    ]
 
 
 def _worth(

@@ -1,7 +1,6 @@
 """What is being predicted, from which rows, and by when."""
 
 import math
-import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,22 +10,11 @@ import numpy as np
 from sqlfe.formula.context import Context
 from sqlfe.schema import Role
 from sqlfe.scoring.modl import Target
+from sqlfe.search.clock import Clock
 from sqlfe.search.labels import Labelled
 from sqlfe.search.places import MAX_DEPTH, Map, Place
 
 FOLDS = 4
-
-
-@dataclass
-class Clock:
-    """Says when the stages must stop, and remembers whether one did."""
-
-    deadline: float = math.inf
-    stopped_early: bool = False
-
-    def is_up(self) -> bool:
-        self.stopped_early |= time.monotonic() >= self.deadline
-        return self.stopped_early
 
 
 @dataclass(frozen=True, eq=False)

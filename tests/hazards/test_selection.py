@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import sqlfe
-from sqlfe.search import discovery, task
+from sqlfe.search import clock
 from tests.bench import PLAIN, Bench, formulas_of, link, shop, shop_bench, uniform
 from tests.formulas import close_to, feature_set
 
@@ -138,9 +138,7 @@ def test_skewed_data_under_a_low_memory_limit_is_right_or_fails_clearly(cutoffs,
 def ticks(monkeypatch):
     """A clock that moves on by a second each time the search looks at it."""
     seen = []
-    clock = SimpleNamespace(monotonic=lambda: seen.append(None) or len(seen))
-    for module in (discovery, task):
-        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: seen.append(None) or len(seen)))
     return seen
 
 
@@ -168,6 +166,18 @@ def test_a_wide_table_stops_at_its_budget_with_what_it_has(ticks):
     bench = shop_bench(f"CREATE OR REPLACE TABLE orders AS SELECT *, {noise} FROM orders")
     features = bench.discover(time_budget=40)
     assert features.findings.stopped_early and "kind" in formulas_of(features)[0]
+
+
+def test_a_query_that_outlasts_the_budget_is_abandoned():
+    class Endless:
+        def run(self, pool):
+            pool.evaluator.engine.run("SELECT sum(hash(range)) FROM range(10_000_000_000_000)")
+
+    bench = shop_bench()
+    bench.discover(stages=PLAIN)
+    features = bench.discover(stages=[*PLAIN, Endless()], time_budget=3, holdout=0)
+    assert features.findings.stopped_early
+    assert features.names and list(bench.applied(features)) == features.names
 
 
 def test_an_interrupted_search_leaves_the_connection_as_it_was():

@@ -1,5 +1,7 @@
 """Tests that set a related row against the root row: the same merchant, a larger amount."""
 
+from collections.abc import Sequence
+
 from sqlfe.formula.nodes import Column, Node, RootValue, call
 from sqlfe.formula.operator import Kind
 from sqlfe.search.places import Place
@@ -8,7 +10,7 @@ from sqlfe.warehouse.names import words
 MAX_COMPARISONS = 6
 
 
-def against_root(root: Place, place: Place) -> list[Node]:
+def against_root(root: Place, place: Place) -> Sequence[Node]:
     """A test for each pair of columns that name the same thing, one of the root and one at `place`."""
     joined_on = place.path[0][-1].own
     ours = [v for v in (*root.identifiers, *root.values) if isinstance(v, Column) and v.kind is not Kind.TIME]

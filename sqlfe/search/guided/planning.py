@@ -116,7 +116,7 @@ def without_time(subject: Subject, where: Selection) -> Selection:
 def _start(subject: Subject, pool: Pool) -> tuple[Selection, float]:
     """Where rows are too many to read them all and the recent ones matter most, a window and its share."""
     recent = [pair for pair in subject.window_shares.items() if pair[1] <= subject.affordable_share]
-    if recent and subject.affordable_share < 0.5 and _recency_matters(subject, pool):
+    if recent and subject.is_large and _recency_matters(subject, pool):
         return recent[-1][:1], recent[-1][1]
     return (), 1.0
 

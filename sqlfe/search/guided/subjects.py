@@ -38,8 +38,8 @@ Selection = tuple[Node, ...]
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """`sample` holds each usable value on the rows of the first `examples_sampled`. `base_price` names the table
-    and an operator."""
+    """`sample` holds each usable value on the rows of the first `examples_sampled`. `base_price` names
+    the table and an operator."""
 
     place: Place
     branch: Branch
@@ -93,6 +93,10 @@ class Subject:
     def affordable_share(self) -> float:
         """The share of the rows that one cube may read."""
         return max(CUBE_ROWS, CUBE_ROWS_EACH * len(self.branch.owners)) / self.branch.size
+
+    @property
+    def is_large(self) -> bool:
+        return self.affordable_share < 0.5
 
     def rows_for(self, share: float) -> Branch:
         """The rows to read for a cube that selects this `share` of them. It may store a table."""

@@ -18,6 +18,7 @@ MAX_MEASURES = 12
 MAX_CATEGORIES = 12
 _RATIO_MEASURES = 6
 _FEW_CATEGORIES = 32
+_FEW_COUNTED = 5
 _MODES = 5
 _PIVOTED = 2
 # Each calendar part with its period in days. It needs a few full periods to be more than a date.
@@ -46,7 +47,7 @@ def overall(subject: Subject) -> Iterator[Priced]:
         )
     for value in measures[:3]:
         yield subject.aggregate("Median", (value,)), subject.price(1)
-    for value in subject.categories[:MAX_CATEGORIES]:
+    for value in subject.categories[: _FEW_COUNTED if subject.is_large else MAX_CATEGORIES]:
         yield subject.aggregate("CountDistinct", (value,)), subject.price(1)
     for test in [split.unusual for split in subject.splits if split.unusual][:MAX_CATEGORIES]:
         yield subject.aggregate("Mode", test.args[:1], (test,)), subject.price(0, (test,))
@@ -98,13 +99,15 @@ def over_time(subject: Subject) -> Iterator[Priced]:
                     _ratio(*(subject.aggregate(op, (value,), w) for w in (where, ()))),
                     subject.price(2, where),
                 )
-        for value in subject.categories[:4]:
+        for value in subject.categories[: 2 if subject.is_large else 4]:
             yield subject.aggregate("CountDistinct", (value,), where), subject.price(1, where)
 
 
 def decayed(subject: Subject, measures: Sequence[Node], where: Selection = ()) -> Iterator[Priced]:
     """Totals in which each row counts for less as it ages. Under a selection, also its share of all rows."""
-    for window in _spread(subject.windows, 3) if subject.age else ():
+    if not subject.age:
+        return
+    for window in _spread(subject.windows, 3):
         weight = call("HalfLife", subject.age, window.days)
         count, price = subject.aggregate("DecayedCount", (weight,), where), subject.price(0, where) + 1
         yield count, price

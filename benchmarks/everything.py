@@ -1,0 +1,112 @@
+"""Time every feature through every interface: `python -m benchmarks.everything [TASK...]`.
+
+It runs on each generated shape at each size, and on any TASK folders (Parquet tables and a task.json that
+names `root`, `target`, `cutoff` and `task`). Beside each input stands one plain DuckDB scan of its files.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow.parquet as pq
+
+import sqlfe
+from benchmarks import shapes
+
+
+def timings(folder: Path, scratch: Path) -> dict[str, float]:
+    """Seconds for each piece of work on one task. Nothing about its schema is declared."""
+    spec = json.loads((folder / "task.json").read_text())
+    question = {
+        "table": spec["root"],
+        "target": spec["target"],
+        "cutoff": spec["cutoff"],
+        "task": spec["task"],
+    }
+    seconds: dict[str, float] = {}
+
+    def timed(name: str, work: Callable[[], Any]) -> Any:
+        start = time.perf_counter()
+        result = work()
+        seconds[name] = time.perf_counter() - start
+        return result
+
+    def inferred() -> sqlfe.Warehouse:
+        wh = sqlfe.connect(folder)
+        assert wh.schema.tables
+        return wh
+
+    def command(*words: object) -> None:
+        subprocess.run([sys.executable, "-m", "sqlfe", *map(str, words)], check=True, capture_output=True)
+
+    scans = [f"SELECT MAX(HASH(COLUMNS(*))) FROM '{file}'" for file in folder.glob("*.parquet")]
+    timed("plain scan", lambda: [duckdb.sql(scan).fetchall() for scan in scans])
+    wh = timed("inference", inferred)
+    features = timed("default search", lambda: sqlfe.discover(wh, **question, holdout=0))
+    seconds["cores busy"] = _cores_busy(lambda: timed("with holdout", lambda: sqlfe.discover(wh, **question)))
+    few = sqlfe.Aggregates(candidates=100)
+    for name, stages in {
+        "Aggregates": [sqlfe.Aggregates()],
+        "Guided": [sqlfe.Guided()],
+        "Interactions": [few, sqlfe.Interactions()],
+        "Trees": [few, sqlfe.Trees()],
+    }.items():
+        timed(name, lambda stages=stages: sqlfe.discover(wh, **question, holdout=0, stages=stages))
+    predictor = timed("predictor fit", lambda: sqlfe.fit_predictor(wh, **question, holdout=0))
+    timed("predict", lambda: predictor.predict(wh))
+    timed("transform", lambda: features.transform(wh))
+    timed("recoded transform", lambda: features.recode("part").transform(wh))
+    view = features.to_sql(source=wh)
+    timed("exported view", lambda: duckdb.sql(view).to_arrow_table())
+    timed("SQL in 3 dialects", lambda: [features.to_sql(dialect=d) for d in ("duckdb", "postgres", "spark")])
+    timed("dbt project", lambda: features.to_dbt(scratch / "dbt", source=wh))
+    timed("report", lambda: features.report(scratch / "report.html"))
+    root = pq.read_table(folder / f"{spec['root']}.parquet").to_pandas()
+    transformer = sqlfe.FeatureTransformer(warehouse=wh, table=spec["root"], cutoff=spec["cutoff"])
+    timed("estimator", lambda: transformer.fit_transform(root, root.pop(spec["target"])))
+    options = [part for key, value in question.items() if value for part in (f"--{key}", value)]
+    timed("CLI discover", lambda: command("discover", folder, *options, "--out", scratch / "out"))
+    saved = scratch / "out" / "features.json"
+    timed("CLI apply", lambda: command("apply", saved, folder, "--out", scratch / "features.parquet"))
+    timed("CLI --help", lambda: command("--help"))
+    return seconds
+
+
+def _cores_busy(work: Callable[[], Any]) -> float:
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    return (time.process_time() - cpu) / (time.perf_counter() - wall)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path, nargs="*")
+    parser.add_argument("--events", type=int, nargs="*", default=[20_000, 1_000_000])
+    parser.add_argument("--shapes", nargs="*", choices=shapes.SHAPES, default=list(shapes.SHAPES))
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        timings(shapes.write(shapes.Shape(), 5_000, work / "warm-up"), Path(tempfile.mkdtemp(dir=work)))
+        for group in [*args.events, *([None] if args.tasks else [])]:
+            folders = args.tasks
+            if group:
+                folders = [shapes.write(shapes.SHAPES[s], group, work / str(group) / s) for s in args.shapes]
+            found = {folder.name: timings(folder, Path(tempfile.mkdtemp(dir=work))) for folder in folders}
+            title = f"{group:,} related rows" if group else "Tasks"
+            print(f"\n| {title} | " + " | ".join(found) + " |\n|---|" + "--:|" * len(found))
+            for row in next(iter(found.values())):
+                print(
+                    f"| {row} | " + " | ".join(f"{task[row]:.2f}" for task in found.values()) + " |",
+                    flush=True,
+                )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Keeping a search within its time budget."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlfe.engines.base import Engine
+from sqlfe.errors import EngineError
+
+# The stages leave this share of the budget, but at most these seconds, for selecting and scoring.
+_RESERVE_SHARE = 0.25
+_MOST_RESERVED = 5.0
+_GRACE = 0.3
+
+
+class Clock:
+    """Says when the stages must stop, and remembers whether one did."""
+
+    def __init__(self, budget: float | None = None) -> None:
+        self._end = math.inf if budget is None else time.monotonic() + budget
+        self._reserve = min(_RESERVE_SHARE * (budget or 0), _MOST_RESERVED)
+        self.stopped_early = False
+
+    def left(self) -> float:
+        """Seconds until the whole budget is spent."""
+        return self._end - time.monotonic()
+
+    def is_up(self) -> bool:
+        self.stopped_early |= self.left() <= self._reserve
+        return self.stopped_early
+
+    @contextmanager
+    def enforced(self, engine: Engine, *, searching: bool) -> Iterator[None]:
+        """A block that is abandoned if one of its queries outlasts the stages' time, or else the budget."""
+        if self._end == math.inf:
+            yield
+            return
+        done, overdue = threading.Event(), threading.Event()
+
+        def watch() -> None:
+            wait = self.left() - (self._reserve if searching else 0)
+            while not done.wait(min(max(wait, 0) + _GRACE, threading.TIMEOUT_MAX)):
+                wait = 0
+                overdue.set()
+                engine.interrupt()
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield
+        except EngineError:
+            if not overdue.is_set():
+                raise
+            self.stopped_early = True
+        finally:
+            done.set()
+            watcher.join()
