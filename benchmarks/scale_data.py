@@ -53,7 +53,7 @@ CASES: dict[str, Shape | TPCH] = {
 
 _TPCH_LABELS = """
     SELECT c_custkey, DATE '1997-06-01' AS as_of, c_custkey NOT IN (
-        SELECT o_custkey FROM orders WHERE o_orderdate >= DATE '1997-06-01' AND o_orderdate < DATE '1997-08-30'
+        SELECT o_custkey FROM orders WHERE o_orderdate BETWEEN DATE '1997-06-01' AND DATE '1997-08-29'
     ) AS churned
     FROM customer
 """

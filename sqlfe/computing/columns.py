@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import starmap, takewhile
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +24,7 @@ from sqlfe.formula.nodes import Aggregate, Column, Node, Route
 from sqlfe.formula.operator import Kind
 
 Result = TypeVar("Result")
-Array = pa.Array | pa.ChunkedArray
+Array: TypeAlias = pa.Array | pa.ChunkedArray
 
 _BRANCH_CELLS = 60_000_000
 _BATCH_CELLS = 8_000_000

@@ -83,7 +83,7 @@ class Requests:
 
         That is at least what the example sees, and takes one pass however many cutoffs there are.
         """
-        given = {node: self.given[node] for node in needs.link_keys(self.route)}
+        given: dict[Node, str] = {node: self.given[node] for node in needs.link_keys(self.route)}
         keys = [column(name) for name in (ENTITY, *given.values())]
         values: dict[str, Sql] = {OWNER: column(ENTITY), **{name: column(name) for name in given.values()}}
         if (cutoff := self.given.get(Cutoff())) is not None:

@@ -78,7 +78,7 @@ def _reader(compiler: Compiler, table: str) -> Reader:
 
 
 def _chains_after(start: Route, route: Route, values: Iterable[Node]) -> Iterator[Route]:
-    """Every chain of links that it takes to follow `route` and compute `values` there, each after its stem."""
+    """The chains of links that lead along `route` and on to `values`, each after its stem."""
     above = [start, *_looked_up(start, route[:-1])]
     end = (*above[-1], route[-1])
     yield from (*above[1:], end)

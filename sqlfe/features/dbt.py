@@ -71,7 +71,7 @@ class _Project:
         self._files["dbt_project.yml"] = _yaml(
             {"name": name, "version": "1.0.0", "profile": name, "flags": flags}
         )
-        if export.source is not None and export.dialect == "duckdb":
+        if export.source is not None and export.dialect == export.source.engine.dialect == "duckdb":
             database = _escaped(export.source.engine.file or f"{name}_dbt.duckdb")
             outputs = {"local": {"type": "duckdb", "path": database}}
             self._files["profiles.yml"] = _yaml({name: {"target": "local", "outputs": outputs}})
@@ -99,7 +99,7 @@ class _Project:
         wh, is_mapped = export.source, table in (export.tables or {})
         if (
             wh
-            and export.dialect == "duckdb"
+            and export.dialect == wh.engine.dialect == "duckdb"
             and table in wh.readers.keys() - wh.queries.keys()
             and not is_mapped
         ):

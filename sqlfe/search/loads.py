@@ -41,6 +41,10 @@ class Load:
         added[first] = self.rows[first]
         return added
 
+    @property
+    def keys(self) -> int:
+        return len(np.unique(self.entities))
+
     def within(self, rows: int) -> int:
         """How many of the first examples bring no more than `rows` together."""
         return int(np.searchsorted(np.cumsum(self.added), rows, side="right"))
@@ -65,6 +69,14 @@ def loads(examples: Examples, children: Sequence[Child]) -> dict[Route, Load]:
             found[route] = Load(rows, requests.owners, requests.entities)
         requests.release()
     return found
+
+
+def keys_of(examples: Examples, route: Route) -> int:
+    """How many different keys the examples bring to `route`."""
+    requests = Requests.of(examples, [route], [])
+    keys = len(np.unique(requests.entities))
+    requests.release()
+    return keys
 
 
 def _nearest(place: Place) -> list[Place]:

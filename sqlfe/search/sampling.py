@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Route
 from sqlfe.search.labels import Labelled
-from sqlfe.search.loads import LIGHT_ROWS, Load, loads
+from sqlfe.search.loads import LIGHT_ROWS, Load, keys_of, loads
 from sqlfe.search.places import Child
 from sqlfe.search.survey import Survey
 
@@ -21,9 +22,12 @@ MIN_EXAMPLES = 200
 # Along one route, nested tables included: the most rows to join for a sample, and to count one by one.
 _JOINED_ROWS = 2 * MAX_ROWS
 _COUNTED_ROWS = 50_000_000
-# Joining this many rows would take `transform` about an hour, for what only a few keys tell apart.
-_SHARED_ROWS = 2_000_000_000
+# Joining this many rows would take `transform` about an hour.
+_HOUR_OF_ROWS = 2_000_000_000
+# What so few keys have in common is not worth millions of rows.
 _FEW_KEYS = 100
+# A route's rows count as shared if another route has this many times its keys.
+_COARSER = 10
 # Above this correlation between an entity's labels, its rows are one example told many times.
 _SAME_LABEL = 0.75
 
@@ -79,7 +83,7 @@ def affordable(
     notes = []
     if left_out := len(drawn) - len(learning):
         notes.append(f"Rows with millions of related rows were not learned from ({left_out:,} of them).")
-    too_heavy = [route for route, load in weighed.items() if not wanted and _is_too_heavy(load, population)]
+    too_heavy = [] if wanted else _too_heavy(learning.examples, children, weighed, population)
     for route in too_heavy:
         notes.append(
             f"Nothing was built from {'.'.join(link.label for link in route)}: a row sees up to "
@@ -120,12 +124,24 @@ def _within(weighed: Mapping[Route, Load], rows: int) -> int:
     return max(MIN_EXAMPLES, min(cuts, default=MAX_EXAMPLES))
 
 
-def _is_too_heavy(load: Load, population: int) -> bool:
-    """Whether even the smallest sample is too large, or a few keys share rows that all would read anew."""
+def _too_heavy(
+    examples: Examples, children: Sequence[Child], weighed: Mapping[Route, Load], population: int
+) -> list[Route]:
+    """Routes where even the smallest sample is too large, and costly ones whose rows many examples share."""
+    found = [route for route, load in weighed.items() if load.added[:MIN_EXAMPLES].sum() > _COUNTED_ROWS]
+    costly = [route for route, load in weighed.items() if route not in found and _is_costly(load, population)]
+    if costly:
+        # The route with the most keys is what the rows are about, and is worth a small sample.
+        most = max(keys_of(examples, child.route) for child in children)
+        found += [route for route in costly if _COARSER * weighed[route].keys <= most]
+    return found
+
+
+def _is_costly(load: Load, population: int) -> bool:
     added, examples = load.added, len(load.rows)
-    if added[:MIN_EXAMPLES].sum() > _COUNTED_ROWS:
-        return True
+    if added.sum() <= LIGHT_ROWS:
+        return False
     # Requests that are mostly different in the sample stay so in the rest.
     growth = population / examples if 2 * np.count_nonzero(added) > examples else 1
-    is_shared = len(np.unique(load.entities)) <= min(_FEW_KEYS, examples / 20)
-    return is_shared and added.sum() > LIGHT_ROWS and added.sum() * growth > _SHARED_ROWS
+    starves_the_sample = load.within(_JOINED_ROWS) < min(examples, 10 * MIN_EXAMPLES)
+    return load.keys <= _FEW_KEYS or starves_the_sample or added.sum() * growth > _HOUR_OF_ROWS

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
-from sqlfe.compiler.syntax import column, fill
+from sqlfe.compiler.syntax import column, fill, literal
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import OWNER, Path, Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route, walk
@@ -22,6 +22,7 @@ SAMPLE_ROWS = 20_000
 MOST_ROWS = 100_000
 _COUNTED_EXAMPLES = 1_000
 _MIN_EXAMPLES = 50
+_WIDE = 8
 
 
 class Survey:
@@ -85,13 +86,19 @@ class Survey:
                     return found
                 total = engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=rows))["n"][0].as_py()
                 self._share_drawn[path] = MOST_ROWS / total
-            return engine.fetch(_drawn(rows, named, engine.dialect))
+            return engine.fetch(_drawn(rows, named, self._share_drawn[path], engine.dialect))
 
 
-def _drawn(rows: exp.Select, named: Mapping[str, Node], dialect: str) -> exp.Select:
-    """MOST_ROWS of `rows`, chosen by their content."""
+def _drawn(rows: exp.Select, named: Mapping[str, Node], share: float, dialect: str) -> exp.Select:
+    """At most MOST_ROWS of `rows`, which is this `share` of them, chosen by their content."""
     # The last bits of a nested sum depend on the order of its rows.
     exact = [column(OWNER), *(column(n) for n, v in named.items() if not _holds_aggregate(v))]
+    if len(exact) > _WIDE:
+        # Numbering the copies of wide rows is costly, and they have few.
+        draw = fill(
+            "$x % 1000000 <= $y", x=form("fingerprint", dialect, values=exact), y=literal(int(1e6 * share))
+        )
+        rows = syntax.select({}, rows, where=[draw], first=[syntax.star()])
     order = exp.Order(expressions=[exp.Ordered(this=column(name)) for name in named])
     copy = exp.Window(this=exp.RowNumber(), partition_by=exact, order=order)
     mark = form("fingerprint", dialect, values=[*exact, copy])

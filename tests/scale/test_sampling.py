@@ -18,7 +18,6 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(loads, "LIGHT_ROWS", 5_000)
     monkeypatch.setattr(sampling, "LIGHT_ROWS", 5_000)
     monkeypatch.setattr(sampling, "_JOINED_ROWS", 40_000)
-    monkeypatch.setattr(sampling, "_SHARED_ROWS", 100_000)
     monkeypatch.setattr(survey, "MOST_ROWS", 2_000)
 
 

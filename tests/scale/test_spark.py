@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from datetime import date, datetime
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -137,7 +138,8 @@ def test_times_in_text_and_numbers_are_read_whatever_the_sessions_zone(spark):
     # In the session's zone, this hour was skipped.
     moment = datetime(2024, 3, 10, 2, 30)
     frame = spark.sql(
-        "SELECT '2024-03-10 02:30:00' AS sent_at, 1710037800 AS paid_at, 20240310 AS due_date, '25/03/2024' AS day"
+        "SELECT '2024-03-10 02:30:00' AS sent_at, 1710037800 AS paid_at, 20240310 AS due_date,"
+        " '25/03/2024' AS day"
     )
     with sqlfe.connect({"bills": frame}) as wh:
         (row,) = wh.engine.fetch(fill("SELECT * FROM $t", t=wh.source("bills"))).to_pylist()
@@ -174,7 +176,12 @@ def test_a_cluster_with_executor_processes_through_a_classic_session_and_connect
     require_module("grpc", "Spark Connect")
     import pyspark
 
-    environment = {**os.environ, "SPARK_HOME": pyspark.__path__[0], "SPARK_WORKER_DIR": str(tmp_path)}
+    # Workers write under Spark's home, so they get one of their own.
+    (home := tmp_path / "home").mkdir()
+    for part in ("bin", "jars", "python"):
+        (home / part).symlink_to(Path(pyspark.__path__[0]) / part)
+    (home / "RELEASE").touch()
+    environment = {**os.environ, "SPARK_HOME": str(home)}
     command = [sys.executable, "-m", "tests.scale.cluster", data, tmp_path]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
