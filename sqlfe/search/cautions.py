@@ -1,6 +1,6 @@
 """What the time columns suggest that the user should look into."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.syntax import Sql, fill, literal
@@ -10,10 +10,37 @@ from sqlfe.formula.operator import Kind
 from sqlfe.schema import Table
 from sqlfe.search.dating import counted_over_days
 from sqlfe.search.task import Task
+from sqlfe.warehouse.names import names_a_moving_time
 
 
 def time_cautions(task: Task, tables: Iterable[Table]) -> Iterator[Remark]:
     """Rows without a time, and dates past a cutoff, which hint that their rows were changed later."""
+    for table, name, rows, reason in _irregular(task, tables, lambda _: True):
+        if (table, name) not in task.map.excluded:
+            yield Remark(f"{table}.{name}", f"{rows:,} rows {reason}")
+
+
+def overwritten_times(task: Task) -> dict[tuple[str, str], Remark]:
+    """The times such as last_order_at that have moved past a cutoff. Hiding those values would not help:
+    the NULL itself would tell that there is a later order."""
+    excluded = task.map.excluded
+    tables = [
+        table
+        for table in task.context.schema.tables
+        if table.name not in excluded
+        and any(f.storage.is_time and names_a_moving_time(f.name) for f in table.fields)
+    ]
+    return {
+        (table, name): Remark(f"{table}.{name}", _OVERWRITTEN)
+        for table, name, _, reason in _irregular(task, tables, names_a_moving_time)
+        if reason != _UNDATED and (table, name) not in excluded
+    }
+
+
+def _irregular(
+    task: Task, tables: Iterable[Table], is_wanted: Callable[[str], bool]
+) -> Iterator[tuple[str, str, int, str]]:
+    """The table and name of each such time column, how many rows are affected, and how."""
     times = task.labelled.times
     if times is None:
         return
@@ -22,6 +49,7 @@ def time_cautions(task: Task, tables: Iterable[Table]) -> Iterator[Remark]:
         clock = task.context.cutoff if is_root else table.time
         declared = {clock, *(field.known_at for field in table.fields)}
         names = [f.name for f in table.fields if f.storage.is_time and f.name not in declared]
+        names = list(filter(is_wanted, names))
         days = {name: syntax.column(f"t{n}") for n, name in enumerate([*names, *filter(None, [clock])])}
         if not days:
             continue
@@ -41,12 +69,16 @@ def time_cautions(task: Task, tables: Iterable[Table]) -> Iterator[Remark]:
         for name, rows in zip(conditions, counts, strict=True):
             if rows:
                 reason = _UNDATED if name == clock else _LATE if clock else _LATE + _NO_CLOCK
-                yield Remark(f"{table.name}.{name}", f"{rows:,} rows {reason}")
+                yield table.name, name, rows, reason
 
 
 _UNDATED = "have no time, and are left out under a cutoff."
 _LATE = (
     "have a time here that is past a cutoff. It reads as NULL until then, but the other columns are read "
     "as they stand: name any that are filled in later in `known_at`."
+)
+_OVERWRITTEN = (
+    "left out: it seems to be overwritten after a cutoff, so even its absence would tell the future. "
+    "If it is set only once, name it in `trust`"
 )
 _NO_CLOCK = " If it says when a row became known, name it in `time_columns`."

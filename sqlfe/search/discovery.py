@@ -13,7 +13,7 @@ from sqlfe.scoring.linear import one_thread
 from sqlfe.search import aggregates, results, sampling
 from sqlfe.search.aggregates import Aggregates
 from sqlfe.search.bayes import BAYES, default_bayes_stages, predictor_of
-from sqlfe.search.cautions import time_cautions
+from sqlfe.search.cautions import overwritten_times, time_cautions
 from sqlfe.search.clock import Clock
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.guided import Guided
@@ -82,7 +82,7 @@ def discover(
         job = Task(learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
         copies = {
             place: remark
-            for place, remark in copies_of_target(job, evaluator).items()
+            for place, remark in (overwritten_times(job) | copies_of_target(job, evaluator)).items()
             if place not in trusted
         }
         job = replace(job, map=Map(wh, context, question.excluded.union(copies), sample.too_heavy))

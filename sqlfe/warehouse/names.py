@@ -39,6 +39,8 @@ CODE_WORDS = frozenset(
 SERIAL_WORDS = frozenset({"no", "nr", "nbr", "num", "number"})
 _PERIODS = {"year", "yr", "season", "semester", "quarter", "month", "week", "day", "period"}
 _CALENDARS = {"fiscal", "calendar", "academic", "school", "report", "reporting"}
+# How the words begin that name a time which moves on, such as updated_at and last_order_date.
+MOVING = r"^(updat|modif|chang|edit(ed)?$|last|latest|recent|final$)"
 # Ordinary words that merely end like a key, as "custkey" and "userid" do.
 _NOT_KEYS = re.compile(
     r"(pa|la|sa|ma|val|sol|liqu|flu|lip|rap|hum|hybr|gr|vo|ac|morb|o|cov|madr|dav|orch|pyram|viv|rig)id$"
@@ -99,6 +101,11 @@ def is_time_like(name: str) -> bool:
         or parts[-1] in {"time", "day", "t", "when", "on", "created", "updated", "occurred", "modified"}
         or bool({"date", "timestamp", "ts", "epoch", "unix", "unixtime", "cutoff"} & set(parts))
     )
+
+
+def names_a_moving_time(name: str) -> bool:
+    """Such as `updated_at` and `lastLogin`: overwritten each time that the thing happens again."""
+    return any(re.search(MOVING, word) for word in words(name))
 
 
 def names_a_period(name: str) -> bool:

@@ -11,7 +11,15 @@ from typing import NamedTuple
 
 from sqlfe.compiler.syntax import Sql, column, fill, select
 from sqlfe.schema import Relationship, Storage
-from sqlfe.warehouse.names import is_code_like, is_key_like, names_a_moment, names_a_period, words
+from sqlfe.warehouse.names import (
+    MOVING,
+    is_code_like,
+    is_key_like,
+    names_a_moment,
+    names_a_moving_time,
+    names_a_period,
+    words,
+)
 from sqlfe.warehouse.spellings import COUNTS
 from sqlfe.warehouse.statistics import Statistics
 
@@ -47,8 +55,8 @@ LABELS = TimeChoice(
 _STAGES = {
     Stage.BIRTH: r"birth|^dob$|^born$",
     Stage.LOADED: r"^(load|ingest|etl|sync|import|extract|known|fivetran|airbyte)",
-    Stage.UPDATED: r"^(updat|modif|chang|edit|last|latest)",
-    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|final|to$)",
+    Stage.UPDATED: MOVING,
+    Stage.ENDED: r"^(delet|clos|cancel|churn|terminat|death|died|dod$|end(ed|date|time)?$|until|to$)",
     Stage.PLANNED: r"^(due|expir|schedul|plan|expect|estimat|promis|commit|requir|next|deadline|renew)",
     Stage.LATER: r"^(ship|deliver|receipt|receiv|paid|return|refund"
     r"|resol|complet|finish|approv|settl|drop|arriv|left$|stop)",
@@ -100,6 +108,12 @@ def choose_time(
     for name in (name for name, stage in stages.items() if stage is Stage.LOADED and best < stage):
         if choice.column and _is_incremental(statistics, table, name, choice.column):
             choice = TimeChoice(name, f"rows are loaded as they come, and after their {choice.column}")
+    is_thing = any(r.parent == table and statistics.is_unique(table, tuple(r.parent_key)) for r in links)
+    if is_thing and choice.column and names_a_moving_time(choice.column):
+        doubt = (
+            f"{choice.column} seems to be overwritten, so a row would be hidden just if it is active later. "
+            "Declare that the table has no time, if its rows were always known."
+        )
     updates = [name for name, stage in stages.items() if stage is Stage.UPDATED and name != choice.column]
     caution = (
         f"{updates[0]} suggests that rows change after {choice.column}. Values are read as they are today: "
