@@ -110,7 +110,9 @@ class Pool:
         finally:
             # What was scored counts even if time runs out in the middle of a query.
             rank = {formula: position for position, formula in enumerate(new)}
-            for entry in sorted(scored, key=lambda entry: (0 if vouched else entry.price, rank[entry.formula])):
+            for entry in sorted(
+                scored, key=lambda entry: (0 if vouched else entry.price, rank[entry.formula])
+            ):
                 if self._by_digest.setdefault(entry.digest, entry) is entry or stage == NATIVE:
                     self.entries[entry.formula] = entry
         return [self.entries[formula] for formula in prices if formula in self.entries]
