@@ -1,5 +1,6 @@
 """The Aggregates stage: draw the cheapest formulas without looking at the target, keep the informative."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -14,14 +15,16 @@ from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
 from sqlfe.search.prior import AGGREGATES, SELECTION, Prior
-from sqlfe.search.redundancy import comparable, originals
+from sqlfe.search.redundancy import comparable, is_costly, originals
 from sqlfe.search.rules import usable_values
 from sqlfe.search.settings import check_whole, chosen_operators
+from sqlfe.search.survey import Survey
 
 OPERATORS = (*AGGREGATES, SELECTION, "YearDay", "WeekDay", "DecimalTime", "Age")
 
-# A selection whose ranks correlate this much with those of a cheaper formula is not worth computing.
-_ECHO = 0.88
+# For each factor e in the rows that it reads, a formula must correlate this much less with cheaper ones.
+_NOVELTY = 0.015
+_COSTLY_NOVELTY = 0.08
 _GLANCE_ROWS = 60_000
 
 
@@ -74,10 +77,19 @@ def _without_echoes(pool: Pool, prices: dict[Node, float]) -> dict[Node, float]:
     codes = dict(glance.map(prices, lambda f, values: (f, comparable(values)), until=pool.task.clock.is_up))
     # A column that seldom leaves its usual value cannot be judged from so few rows.
     varied = [f for f in prices if f in codes and size - np.bincount(codes[f]).max() >= 30]
-    kept = {varied[position] for position in originals([codes[f] for f in varied], _ECHO)}
-    echoes = {formula for formula in varied if formula not in kept and _selects(formula)}
+    varied.sort(key=is_costly)
+    bounds = [_echo_limit(formula, evaluator.survey) for formula in varied]
+    echoes = set(varied) - {varied[position] for position in originals([codes[f] for f in varied], bounds)}
     pool.candidates += len(echoes)
     return {formula: price for formula, price in prices.items() if formula not in echoes}
+
+
+def _echo_limit(formula: Node, survey: Survey) -> float:
+    """The rank correlation with a cheaper formula from which this one is not worth computing."""
+    if not _selects(formula):
+        return math.inf
+    rows = sum(map(survey.rows_each, needs.by_route([formula])))
+    return max(0.4, 0.94 - (_COSTLY_NOVELTY if is_costly(formula) else _NOVELTY) * math.log(max(rows, 1)))
 
 
 def _selects(formula: Node) -> bool:

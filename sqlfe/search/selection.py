@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqlfe.formula.nodes import Aggregate, walk
 from sqlfe.search.judge import MIN_ROWS, boosted, design_effect, prior_residuals
 from sqlfe.search.lasting import lasting
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
-from sqlfe.search.redundancy import without_near_copies
+from sqlfe.search.redundancy import is_costly, without_near_copies
 from sqlfe.search.task import FOLDS, Task
 
 NEAR_COPY = 0.98
@@ -23,8 +22,7 @@ _CELLS_PER_SECOND = 2_000_000
 _HEAD = 30
 _TREES = 40
 _COLUMN_SHARE = 0.2
-# These cost about ten sums each, so they must rank among the first _COSTLY_RANK of the contenders.
-_COSTLY = frozenset({"Median", "Mode", "CountDistinct"})
+# A costly feature must rank among this first share of the contenders.
 _COSTLY_RANK = 0.4
 
 
@@ -53,7 +51,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
         if entry.vouched
         or (
             (worth[entry] or entry.level)
-            and (rank < max(_COSTLY_RANK * len(ranked), _HEAD) or not _is_costly(entry))
+            and (rank < max(_COSTLY_RANK * len(ranked), _HEAD) or not is_costly(entry.formula))
         )
     ]
     # Trees that see few columns spread their splits over near-equals. Shown all, they pick the best.
@@ -85,7 +83,3 @@ def _worth(
         weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
     usage = boosted(task, [*entries, *native], halves, trees, column_share).usage
     return dict(zip(entries, (weights @ np.sqrt(usage)).round(6), strict=False))
-
-
-def _is_costly(entry: Entry) -> bool:
-    return any(isinstance(node, Aggregate) and node.op in _COSTLY for node in walk([entry.formula]))
