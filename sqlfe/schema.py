@@ -55,6 +55,14 @@ class Origin(StrEnum):
 SharedKey = tuple[tuple[str, str], ...]
 
 
+class Conversion(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How a time is stored as text or as a number: a format's name, and its strptime patterns if any."""
+
+    format: str
+    is_text: bool
+    patterns: tuple[str, ...] = ()
+
+
 class Field(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A column. If `known_at` names a time column of its table, it reads as NULL until then."""
 
@@ -63,6 +71,7 @@ class Field(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     role: Role
     known_at: str | None = None
     origin: Origin = Origin.STORED
+    conversion: Conversion | None = None
 
 
 class Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
@@ -75,6 +84,10 @@ class Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True,
 
     def __post_init__(self) -> None:
         self.__dict__["by_name"] = {field.name: field for field in self.fields}
+
+    @property
+    def conversions(self) -> dict[str, Conversion]:
+        return {field.name: field.conversion for field in self.fields if field.conversion}
 
     def field(self, name: str) -> Field:
         by_name: dict[str, Field] = self.__dict__["by_name"]

@@ -23,6 +23,7 @@ from sqlfe.formula.nodes import Learned, Node
 from sqlfe.formula.wording import description
 from sqlfe.schema import Origin
 from sqlfe.warehouse import Warehouse
+from sqlfe.warehouse.conversions import converted
 
 
 def qualified(name: str) -> exp.Table:
@@ -65,10 +66,9 @@ class Export:
             require_warehouse(self.source)
         if self.rows is not None and not isinstance(self.rows, str):
             raise TaskError("In SQL, `rows` must be the name of a table.")
-        known = {table.name for table in self.context.schema.tables} | set(
-            self.source.tables if self.source else ()
-        )
-        mapped = set(self.tables or ())
+        if not isinstance(self.tables, Mapping | None):
+            raise TaskError(f"`tables` must be like {{'orders': 'prod.orders'}}, not {self.tables!r}.")
+        known, mapped = self._known, set(self.tables or ())
         for name in sorted(mapped - known - {self.rows}):
             # A map may list tables that these features do not need, but not a near miss of one they do.
             if close := get_close_matches(name.lower(), known - mapped, n=1, cutoff=0.8):
@@ -99,7 +99,10 @@ class Export:
         """`locate` gives the place of each stored table, a file included, in place of `tables`."""
         wh, mapped = self.source, self.tables or {}
         is_native = wh is not None and self.dialect == wh.engine.dialect and not locate
-        readers = {} if wh is None else wh.readers if is_native else wh.queries
+        needs = requirements.reads(self.context, self.features.values())
+        readers = (
+            self._conversions(needs.columns_read) if wh is None else wh.readers if is_native else wh.queries
+        )
         # Where a query refines the stored table of its own name, it is that table that is mapped.
         defined = {
             name: reader
@@ -112,7 +115,6 @@ class Export:
                 return syntax.table(name)
             return locate(name) if locate else self.place(name)
 
-        needs = requirements.reads(self.context, self.features.values())
         entities = self._entities(place)
         entities.require_room_for(self.features)
         compiler = Binding.of(needs, entities, wh).compiler(place, self.dialect, entities)
@@ -121,7 +123,7 @@ class Export:
         self.learned = compiler.learned_steps
         used = {entities.label, *related_tables(needs)}
         if wh is None:
-            self._require_stored(used, needs.columns_read)
+            self._require_stored(used)
         leading = self._definitions(defined, used, locate or self.place)
         self.stored |= {name: place(name) for name in sorted(used - defined.keys())}
         own = query.selects[: len(query.selects) - len(self.features)]
@@ -133,10 +135,20 @@ class Export:
     def place(self, name: str) -> exp.Table:
         if self.tables and name in self.tables:
             return qualified(self.tables[name])
-        return qualified(name) if name == self.rows and not self._is_known(name) else syntax.table(name)
+        return qualified(name) if name == self.rows and name not in self._known else syntax.table(name)
 
-    def _require_stored(self, used: set[str], read: Mapping[str, set[str]]) -> None:
-        """A feature set holds no queries, so on its own it can only read tables as they are stored."""
+    def _conversions(self, read: Mapping[str, set[str]]) -> dict[str, Sql]:
+        """A query for each table whose times are stored as text or as numbers."""
+        queries: dict[str, Sql] = {}
+        for table in self.context.schema.tables:
+            is_scored = table.name == (self.rows or self.context.root)
+            names = [f.name for f in table.fields if is_scored or f.name in read.get(table.name, ())]
+            if table.conversions.keys() & names:
+                queries[table.name] = converted(syntax.table(table.name), names, table.conversions)
+        return queries
+
+    def _require_stored(self, used: set[str]) -> None:
+        """A feature set holds no queries, so on its own it can only read tables that are stored."""
         for table in (table for table in self.context.schema.tables if table.name in used):
             origins = {column.origin for column in table.fields}
             if Origin.QUERY in origins and table.name not in (self.tables or {}):
@@ -144,19 +156,15 @@ class Export:
                     f"Table {table.name!r} was defined by a query, which the features do not hold. Pass the "
                     "warehouse as `source`, or name a table with the same rows in `tables`."
                 )
-            changed = [
-                n for n in sorted(read.get(table.name, ())) if table.field(n).origin is Origin.REWRITTEN
-            ]
-            if changed or origins == {Origin.REWRITTEN}:
-                what = f"Column {table.name}.{changed[0]}" if len(origins) > 1 else f"Table {table.name!r}"
+            if Origin.REWRITTEN in origins:
                 raise TaskError(
-                    f"{what} was not read as it is stored, but converted or redefined. Pass the warehouse "
+                    f"Table {table.name!r} was not read as it is stored, but redefined. Pass the warehouse "
                     "as `source`, so that the SQL does the same."
                 )
 
-    def _is_known(self, name: str) -> bool:
-        in_source = self.source is not None and name in self.source.tables
-        return in_source or any(table.name == name for table in self.context.schema.tables)
+    @property
+    def _known(self) -> set[str]:
+        return {*(t.name for t in self.context.schema.tables), *(self.source.tables if self.source else ())}
 
     def _entities(self, place: Callable[[str], exp.Table]) -> Entities:
         name, wh = self.rows or self.context.root, self.source
@@ -164,7 +172,7 @@ class Export:
             name = wh.table_name(name)
         if wh is not None and name in wh.tables:
             columns = wh.columns(name)
-        elif self._is_known(name):
+        elif name in self._known:
             columns = {column.name: column.storage for column in self.context.schema.table(name).fields}
         else:
             columns = None
@@ -176,7 +184,7 @@ class Export:
         """A step for each file or query that is `used`, and for the earlier ones that those name."""
         steps: list[exp.CTE] = []
         wanted, earlier = set(used), list(defined)
-        spelling = {name.casefold(): name for name in self.source.tables} if self.source else {}
+        spelling = {name.casefold(): name for name in (self.source.tables if self.source else self._known)}
 
         def placed(table: exp.Table) -> Sql:
             name = spelling.get(table.name.casefold())

@@ -9,7 +9,7 @@ from sqlfe import limits
 from sqlfe.compiler.syntax import Sql
 from sqlfe.engines.base import Engine
 from sqlfe.errors import SchemaError, suggest
-from sqlfe.schema import Relationship, Storage
+from sqlfe.schema import Conversion, Relationship, Storage
 from sqlfe.warehouse.notes import Note
 
 
@@ -19,7 +19,7 @@ class Catalog:
 
     `keys` and `links` are the database's own constraints. `keep` stores a query's result for as long as
     the source is open. `unread` has the columns that look like times but cannot be read as such, with why.
-    `converted` has the time columns of each table whose query does nothing but convert those.
+    `converted` has each table whose query only finds it or converts its times, with those conversions.
     """
 
     engine: Engine
@@ -34,7 +34,7 @@ class Catalog:
     links: list[Relationship] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     unread: dict[tuple[str, str], str] = field(default_factory=dict)
-    converted: dict[str, frozenset[str]] = field(default_factory=dict)
+    converted: dict[str, dict[str, Conversion]] = field(default_factory=dict)
 
     def copy(self) -> "Catalog":
         """A catalogue on the same engine whose tables can be changed without changing these."""

@@ -90,6 +90,7 @@ def add_database(catalog: Catalog, engine: DuckDBEngine, wanted: Sequence[str] |
             catalog.readers[known] = catalog.queries[known] = select(
                 {}, table(schema, name), first=[exp.Star()]
             )
+            catalog.converted[known] = {}
     _add_constraints(catalog, engine, {places[known][:3]: known for known in catalog.sources})
 
 

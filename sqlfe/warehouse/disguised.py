@@ -2,24 +2,22 @@
 
 from collections.abc import Sequence
 
-from sqlglot import exp
-
-from sqlfe.compiler.syntax import Sql, column, fill, select, table
+from sqlfe.compiler.syntax import column, fill, table
 from sqlfe.errors import SchemaError
-from sqlfe.schema import Role, Storage
+from sqlfe.schema import Conversion, Origin, Role, Storage
 from sqlfe.warehouse import spellings
 from sqlfe.warehouse.catalog import Catalog
+from sqlfe.warehouse.conversions import NO_VALUES, converted, stored_value
 from sqlfe.warehouse.hints import Hints, advice
 from sqlfe.warehouse.names import is_key_like, is_time_like, names_a_moment
 from sqlfe.warehouse.notes import Note
-from sqlfe.warehouse.queries import define
+from sqlfe.warehouse.queries import define, origin
 from sqlfe.warehouse.statistics import Statistics, present
 
 _GLANCE_ROWS = 100
-_BLANK = "CASE WHEN TRIM($x) NOT IN ('', 'NA', 'N/A', 'NULL', 'null', 'NaT', 'nan', 'None') THEN TRIM($x) END"
 
-# How a column was read and the SQL for it; or, with no SQL, why it could not be.
-Reading = tuple[str, Sql | None]
+# How a column is read as a time, or why it cannot be.
+Reading = Conversion | str
 
 
 def reveal_times(catalog: Catalog, name: str, hints: Hints) -> None:
@@ -41,21 +39,21 @@ def reveal_times(catalog: Catalog, name: str, hints: Hints) -> None:
         is_hinted = hints.role(name, n) or hints.format(name, n) or (is_time_like(n) and not is_key_like(n))
         if is_hinted and kind.is_number and kind is not Storage.BOOLEAN:
             readings[n] = _read_number(statistics, name, n, hints)
-    converted = {}
-    for n, (how, value) in ((n, reading) for n, reading in readings.items() if reading):
-        if value is not None:
-            converted[n] = value
+    conversions = {}
+    for n, reading in readings.items():
+        if isinstance(reading, Conversion):
+            conversions[n] = reading
+            how = f"text ({reading.format})" if reading.is_text else reading.format
             catalog.notes.append(Note("source", name, (n,), f"Read as a time, from {how}."))
-        elif hints.role(name, n) or hints.format(name, n):
-            raise SchemaError(f"Column {n!r} of {name!r} cannot be read as a time: {how}")
-        else:
-            catalog.unread[name, n] = how
-    if converted:
-        values = {n: converted.get(n, column(n)) for n in catalog.columns[name]}
-        is_stored = name not in catalog.queries
-        define(catalog, name, select(values, table(name)))
+        elif reading and (hints.role(name, n) or hints.format(name, n)):
+            raise SchemaError(f"Column {n!r} of {name!r} cannot be read as a time: {reading}")
+        elif reading:
+            catalog.unread[name, n] = reading
+    if conversions:
+        is_stored = origin(catalog, name) is Origin.STORED
+        define(catalog, name, converted(table(name), catalog.columns[name], conversions))
         if is_stored:
-            catalog.converted[name] = frozenset(converted)
+            catalog.converted[name] = conversions
 
 
 def _glance(statistics: Statistics, name: str, texts: Sequence[str]) -> dict[str, list[str]]:
@@ -74,7 +72,7 @@ def _glance(statistics: Statistics, name: str, texts: Sequence[str]) -> dict[str
 
 def _read_text(statistics: Statistics, name: str, n: str, seen: list[str], hints: Hints) -> Reading | None:
     given = hints.format(name, n)
-    text = fill(_BLANK, x=fill("CAST($x AS TEXT)", x=column(n)))
+    text = stored_value(n, is_text=True)
     is_declared = hints.role(name, n) or (
         given and given not in [number.name for number in spellings.NUMBERS]
     )
@@ -82,40 +80,37 @@ def _read_text(statistics: Statistics, name: str, n: str, seen: list[str], hints
     if not (is_declared or dated or (seen and is_time_like(n))):
         return None
     if not seen:
-        return "a column without values", fill("CAST($x AS TIMESTAMP)", x=text)
+        return Conversion(NO_VALUES, is_text=True)
     if all(value.isdigit() for value in seen) and "%" not in (given or ""):
-        return _read_number(statistics, name, n, hints, text)
+        return _read_number(statistics, name, n, hints, is_text=True)
     tried = spellings.declared(given or "") or spellings.resembling(spellings.TIMES, seen)
     if statistics.catalog.engine.dialect == "spark" and any(spelling.patterns for spelling in tried):
-        return f"on Spark, text such as {seen[0]!r} is not read as a time. Convert it in a view.", None
+        return f"on Spark, text such as {seen[0]!r} is not read as a time. Convert it in a view."
     counts = [fill("COUNT($x)", x=value) for value in (text, *(spelling.attempt(text) for spelling in tried))]
     filled, *read = statistics.aggregate(statistics.catalog.sources[name], counts)
     whole = [spelling for spelling, count in zip(tried, read, strict=True) if count == filled > 0]
     if {"day first", "month first"} <= {spelling.name for spelling in whole}:
         return (
-            f"{seen[0]!r} may have the day or the month first. "
-            f"Say which with {advice(name, n, 'day first')}.",
-            None,
+            f"{seen[0]!r} may have the day or the month first. Say which with {advice(name, n, 'day first')}."
         )
     if whole:
-        return f"text ({whole[0].name})", whole[0].read(text)
+        return Conversion(whole[0].name, is_text=True, patterns=whole[0].patterns)
     is_mostly_dates = 2 * max(read) > filled if any(read) else 2 * len(dated) > len(seen)
     if not (is_declared or is_mostly_dates):
         return None
     return (
         f"its values, such as {(dated or seen)[0]!r}, are not all in one known spelling. Correct them, "
-        f"or give the pattern, as in {advice(name, n, '%d %b %Y %H:%M')}.",
-        None,
+        f"or give the pattern, as in {advice(name, n, '%d %b %Y %H:%M')}."
     )
 
 
 def _read_number(
-    statistics: Statistics, name: str, n: str, hints: Hints, text: Sql | None = None
+    statistics: Statistics, name: str, n: str, hints: Hints, *, is_text: bool = False
 ) -> Reading | None:
     given = hints.format(name, n)
     if given in [number.name for number in spellings.NUMBERS] and not hints.role(name, n):
         return None
-    stored = column(n) if text is None else text
+    stored = stored_value(n, is_text=is_text)
     number = fill("TRY_CAST($x AS DOUBLE)", x=stored)
     asked = ("MIN($n)", "MAX($n)", "COUNT($x) - COUNT($n)", "COUNT($x) - COUNT($day)")
     day = fill("TRY_STRPTIME(CAST(TRY_CAST($x AS BIGINT) AS TEXT), '%Y%m%d')", x=stored)
@@ -130,12 +125,9 @@ def _read_number(
         if fits and count.name == "yyyymmdd":
             fits = not statistics.aggregate(source, [fill(asked[3], x=stored, day=day)])[0]
         if fits or given == count.name:
-            return count.name, fill(count.template, x=stored)
+            return Conversion(count.name, is_text)
     if not (given or hints.role(name, n)):
         return None
     if low is None and not words:
-        return "a column without values", exp.cast(exp.Null(), "TIMESTAMP")
-    return (
-        f"its numbers are in no known unit of time. Name one, as in {advice(name, n, 'epoch seconds')}.",
-        None,
-    )
+        return Conversion(NO_VALUES, is_text=False)
+    return f"its numbers are in no known unit of time. Name one, as in {advice(name, n, 'epoch seconds')}."

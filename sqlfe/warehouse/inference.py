@@ -9,7 +9,7 @@ from sqlfe.warehouse.keys import Naming, can_be_key, find_key
 from sqlfe.warehouse.links import LinkFinder
 from sqlfe.warehouse.names import is_key_like
 from sqlfe.warehouse.notes import Note
-from sqlfe.warehouse.queries import origins
+from sqlfe.warehouse.queries import origin
 from sqlfe.warehouse.roles import infer_role
 from sqlfe.warehouse.sharing import find_shared_keys, merged
 from sqlfe.warehouse.statistics import Statistics
@@ -130,9 +130,10 @@ class Inference:
     def schema(self) -> Schema:
         tables = []
         for table, columns in self._catalog.columns.items():
-            roles, late, origin = self.roles[table], self._declared.known_at, origins(self._catalog, table)
+            roles, late = self.roles[table], self._declared.known_at
+            source, conversions = origin(self._catalog, table), self._catalog.converted.get(table, {})
             fields = tuple(
-                Field(name, kind, roles[name][0], late.get((table, name)), origin[name])
+                Field(name, kind, roles[name][0], late.get((table, name)), source, conversions.get(name))
                 for name, kind in columns.items()
             )
             tables.append(Table(table, fields, self.keys[table][0], self.times[table].column))

@@ -34,7 +34,7 @@ def define(catalog: Catalog, name: str, query: Sql) -> None:
     """Add a table, or replace one. In `query`, its own name means the table that it replaces."""
     name = match(name, catalog.sources) or name
     for other, definition in catalog.queries.items():
-        if other != name and any(node.name == name and not node.db for node in _tables(definition)):
+        if other != name and _reads(definition, name):
             raise SchemaError(
                 f"Table {name!r} cannot be replaced, as {other!r} is built on it. Replace it first."
             )
@@ -55,15 +55,15 @@ def define(catalog: Catalog, name: str, query: Sql) -> None:
     catalog.converted.pop(name, None)
 
 
-def origins(catalog: Catalog, name: str) -> dict[str, Origin]:
-    """For each column of the table, whether a query stands between it and what is stored."""
-    columns = catalog.columns[name]
-    if name not in catalog.queries:
-        return dict.fromkeys(columns, Origin.STORED)
-    if not any(node.name == name and not node.db for node in _tables(catalog.queries[name])):
-        return dict.fromkeys(columns, Origin.QUERY)
-    changed = catalog.converted.get(name, columns)
-    return {column: Origin.REWRITTEN if column in changed else Origin.STORED for column in columns}
+def origin(catalog: Catalog, name: str) -> Origin:
+    """Whether a query stands between the table and what is stored."""
+    if name not in catalog.queries or name in catalog.converted:
+        return Origin.STORED
+    return Origin.REWRITTEN if _reads(catalog.queries[name], name) else Origin.QUERY
+
+
+def _reads(query: Sql, name: str) -> bool:
+    return any(node.name == name and not node.db for node in _tables(query))
 
 
 def _tables(query: Sql) -> list[exp.Table]:

@@ -1,6 +1,7 @@
-"""SQL that would lack a table's query or a column's conversion is refused."""
+"""Without its source, an export converts times by itself, and is refused if it would lack a query."""
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 import sqlfe
@@ -34,7 +35,6 @@ def counts(connection, sql):
 @pytest.mark.parametrize(
     ("setup", "message", "expected"),
     [
-        ({"time": "20240201"}, "Column orders.ts was not read as it is stored", [2, 5]),
         ({"orders": "SELECT * FROM orders WHERE NOT is_test"}, "Table 'orders' was not read as", [1, 4]),
         ({"chosen": "SELECT user_id, as_of, y FROM users"}, "'chosen' was defined by a query", [2, 5]),
     ],
@@ -53,3 +53,48 @@ def test_what_the_query_does_not_read_needs_no_source():
     connection, _, features = found(chosen="SELECT user_id, as_of, y FROM users")
     assert counts(connection, features.to_sql(rows="users")) == [2, 5]
     assert counts(connection, features.to_sql(tables={"chosen": "users"})) == [2, 5]
+
+
+@pytest.mark.parametrize(
+    "time",
+    ["20240201", "'20240201'", "1706745600", "'2024-02-01 10:00'", "'21/02/2024'", "'1 Feb 2024 9:30'"],
+)
+def test_a_time_stored_as_text_or_a_number_is_converted_also_once_saved(time, tmp_path):
+    connection, wh, features = found(time)
+    features.save(tmp_path / "features.json")
+    features = sqlfe.load(tmp_path / "features.json")
+    exported = connection.sql(features.to_sql()).to_arrow_table().sort_by("user_id")
+    assert exported.to_pylist() == features.transform(wh).to_pylist()
+    assert counts(connection, features.to_sql(as_of="2024-01-31")) == [0]
+    connection.execute("ALTER TABLE orders RENAME TO sales")
+    assert counts(connection, features.to_sql(tables={"orders": "main.sales"})) == [2, 5]
+
+
+def test_new_rows_may_write_their_times_as_the_root_did():
+    connection = duckdb.connect()
+    connection.execute(SHOP.format(time=STAMP).replace("TIMESTAMP '2024-03-01'", "'21/03/2024'"))
+    wh = sqlfe.connect(connection)
+    stages = [sqlfe.Aggregates(operators=["Count"])]
+    features = sqlfe.discover(wh, table="users", target="y", cutoff="as_of", stages=stages)
+    rows = pa.table({"user_id": [0, 0], "as_of": ["03/01/2024", "01/03/2024"]})
+    assert features.transform(wh, rows=rows)[features.names[0]].to_pylist() == [0, 5]
+
+
+def test_a_table_in_another_schema_goes_by_its_plain_name():
+    connection = duckdb.connect()
+    connection.execute(f"CREATE SCHEMA shop; USE shop; {SHOP.format(time='20240201')} USE main")
+    wh = sqlfe.connect(connection, time_columns={"orders": "ts"})
+    stages = [sqlfe.Aggregates(operators=["Count"])]
+    features = sqlfe.discover(wh, table="users", target="y", cutoff="as_of", stages=stages)
+    features = features.rename({features.names[0]: "n"})
+    assert counts(connection, features.to_sql(tables={"users": "shop.users", "orders": "shop.orders"})) == [
+        2,
+        5,
+    ]
+    connection.execute("USE shop")
+    assert counts(connection, features.to_sql()) == [2, 5]
+
+
+def test_tables_must_be_a_mapping():
+    with pytest.raises(sqlfe.TaskError, match="`tables` must be like"):
+        found()[2].to_sql(tables=["orders"])
