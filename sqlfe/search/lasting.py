@@ -1,15 +1,17 @@
-"""Categories that say nothing about later rows, because their values come and go."""
+"""Columns that say little about later rows, because their values drift, or come and go."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from sqlfe.formula.nodes import Node
 from sqlfe.search.pool import Entry, Pool
+from sqlfe.search.task import Task
 from sqlfe.search.values import Values
 
 _LATEST_SHARE = 0.25
 _MOST_NEW = 0.33
+_PERIODS = 8
 
 
 def lasting(pool: Pool, entries: Iterable[Entry]) -> list[Entry]:
@@ -28,3 +30,18 @@ def lasting(pool: Pool, entries: Iterable[Entry]) -> list[Entry]:
 
     fleeting = set(pool.evaluator.map([e.formula for e in entries if e.is_category], if_fleeting))
     return [entry for entry in entries if entry.formula not in fleeting]
+
+
+def steadiness(task: Task, entries: Sequence[Entry]) -> np.ndarray:
+    """For each entry, how much its distribution in one period overlaps that in all: 1 if it never drifts."""
+    if (times := task.labelled.times) is None:
+        return np.ones(len(entries))
+    periods = np.searchsorted(np.sort(times), times) * _PERIODS // len(times)
+
+    def overlap(codes: np.ndarray) -> float:
+        shares = np.bincount(periods * 256 + codes, minlength=_PERIODS * 256).reshape(_PERIODS, -1) / len(
+            times
+        )
+        return np.minimum(shares, np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum()
+
+    return np.array([overlap(entry.codes) for entry in entries])

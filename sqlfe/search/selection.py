@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.search.judge import MIN_ROWS, boosted, design_effect, prior_residuals
-from sqlfe.search.lasting import lasting
+from sqlfe.search.lasting import lasting, steadiness
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
 from sqlfe.search.redundancy import is_costly, without_near_copies
 from sqlfe.search.task import FOLDS, Task
@@ -19,6 +19,7 @@ _ROOM = 500
 _FEWEST = 40
 _RECENT_WEIGHT = 0.8
 _CELLS_PER_SECOND = 2_000_000
+_DRIFT_POWER = 3
 _HEAD = 30
 _TREES = 40
 _COLUMN_SHARE = 0.2
@@ -75,11 +76,12 @@ def _general(pool: Pool, entries: Sequence[Entry]) -> list[Entry]:
 def _worth(
     task: Task, entries: Sequence[Entry], native: Sequence[Entry], trees: int, column_share: float
 ) -> dict[Entry, float]:
-    """How much trees lean on each entry, fitted on either half of the rows."""
+    """How much trees lean on each entry, fitted on either half of the rows; less if its values drift."""
     halves, weights = np.arange(len(task.y)) % 2, (0.5, 0.5)
     if (times := task.labelled.times) is not None:
         # The model without the earlier half shows what has mattered lately, the best guide to what will.
         halves = times.argsort(kind="stable").argsort() * 2 // len(times)
         weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
     usage = boosted(task, [*entries, *native], halves, trees, column_share).usage
-    return dict(zip(entries, (weights @ np.sqrt(usage)).round(6), strict=False))
+    worth = (weights @ np.sqrt(usage))[: len(entries)] * steadiness(task, entries) ** _DRIFT_POWER
+    return dict(zip(entries, worth.round(6), strict=True))
