@@ -17,7 +17,7 @@ from sqlfe.compiler import needs
 from sqlfe.compiler.syntax import Sql
 from sqlfe.computing.branch import Branch
 from sqlfe.computing.examples import ROW, Examples
-from sqlfe.computing.parts import Results, surely_fits
+from sqlfe.computing.parts import Results, surely_fits, tables_fit
 from sqlfe.computing.requests import Requests
 from sqlfe.computing.totals import totals
 from sqlfe.formula.nodes import Aggregate, Column, Node, Route
@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 Array: TypeAlias = pa.Array | pa.ChunkedArray
 
 _BRANCH_CELLS = 60_000_000
+_WIDEST_BRANCH = 200
 _BATCH_CELLS = 8_000_000
 
 
@@ -56,7 +57,7 @@ class Computer:
                 covered = {a: None for a in aggregates if kept.covers(needs.row_values([a]))}
                 aggregates = [aggregate for aggregate in aggregates if aggregate not in covered]
                 yield from totals(kept, list(covered), work, self.until) if covered else ()
-            for requests, values, batch in self._asked(route, aggregates):
+            for requests, values, batch in self._asked(route, aggregates) if aggregates else ():
                 if surely_fits(requests, values):
                     branch = Branch.prepare(requests, [route], values)
                     yield from totals(branch, batch, work, self.until)
@@ -103,7 +104,9 @@ class Computer:
         self, route: Route, aggregates: Sequence[Aggregate]
     ) -> Iterator[tuple[Requests, list[Node], list[Aggregate]]]:
         """Batches of aggregates whose values fit one table of related rows, and the requests for it."""
-        width = branch_width(self.examples, route)
+        # Parts are sized to their width, and every further batch would sort the tables again.
+        fits = tables_fit(self.examples.wh, route, needs.row_values(aggregates))
+        width = branch_width(self.examples, route) if fits else _WIDEST_BRANCH
         batches: list[tuple[dict[Node, None], list[Aggregate]]] = []
         for aggregate in aggregates:
             values = needs.row_values([aggregate])
@@ -118,7 +121,10 @@ class Computer:
 
 def branch_width(examples: Examples, route: Route) -> int:
     """The most values that one stored table of related rows should hold."""
-    return max(40, min(200, _BRANCH_CELLS // max(examples.wh.rows(route[-1].table), 10 * len(examples), 1)))
+    return max(
+        40,
+        min(_WIDEST_BRANCH, _BRANCH_CELLS // max(examples.wh.rows(route[-1].table), 10 * len(examples), 1)),
+    )
 
 
 def in_order(table: pa.Table, by: str) -> pa.Table:

@@ -13,17 +13,19 @@ from sqlfe.compiler import needs
 from sqlfe.compiler.syntax import column, fill, literal
 from sqlfe.computing.branch import Branch
 from sqlfe.computing.examples import ROW
-from sqlfe.computing.requests import OWNER, Requests, paths_below
+from sqlfe.computing.requests import OWNER, Path, Requests, widths_below
 from sqlfe.computing.slices import SLICE, one_slice, sliced
 from sqlfe.computing.totals import totals
 from sqlfe.engines.base import spilling
-from sqlfe.formula.nodes import Aggregate, Node
+from sqlfe.formula.nodes import Aggregate, Node, Route
+from sqlfe.warehouse import Warehouse
 
-# What one stored value of a related row may take up, with the joins, sorts and groups around it.
-_BYTES_PER_VALUE = 48
+# What a cell, one value of one related row, may take up with the joins, sorts and groups around it.
+_BYTES_PER_CELL = 48
+_KEY_CELLS = 2
 # Larger parts are no faster, and with smaller ones it is better to fail than to crawl.
-_LEAST_ROWS = 20_000
-_MOST_ROWS = 8_000_000
+_LEAST_CELLS = 200_000
+_MOST_CELLS = 200_000_000
 # A request costs as much as this many rows, even if it finds none.
 _ROWS_PER_REQUEST = 8
 # For fewer parts, scanning a table for each is cheaper than sorting it once.
@@ -79,13 +81,21 @@ class Results:
 
 def surely_fits(requests: Requests, values: Sequence[Node]) -> bool:
     """Whether the related rows can be taken at once, as far as the sizes of the tables tell."""
-    if requests.examples.wh.engine.is_distributed:
-        return True
-    return requests.most_rows(paths_below((requests.route,), values)) <= _part_rows(requests, values)
+    return tables_fit(requests.examples.wh, requests.route, values, requests.most_per_entity)
 
 
-def _part_rows(requests: Requests, values: Sequence[Node]) -> int:
-    return max(_LEAST_ROWS, requests.examples.wh.engine.memory() // (_BYTES_PER_VALUE * (len(values) + 2)))
+def tables_fit(wh: Warehouse, route: Route, values: Sequence[Node], times: int = 1) -> bool:
+    """Whether `values` for every row of the tables along `route`, so many `times` over, fit in memory."""
+    widths = _widths(route, values).items()
+    return times * sum(wh.rows(path[-1][-1].table) * width for path, width in widths) <= _room(wh)
+
+
+def _widths(route: Route, values: Sequence[Node]) -> dict[Path, int]:
+    return {path: width + _KEY_CELLS for path, width in widths_below((route,), values).items()}
+
+
+def _room(wh: Warehouse) -> int:
+    return max(_LEAST_CELLS, wh.engine.memory() // _BYTES_PER_CELL)
 
 
 def _in_order_of_entities(requests: Requests) -> np.ndarray:
@@ -94,16 +104,17 @@ def _in_order_of_entities(requests: Requests) -> np.ndarray:
 
 def _branches(requests: Requests, owners: np.ndarray, values: Sequence[Node]) -> Iterator[Branch]:
     """The related rows of each run of `owners`, who are numbered from 0 within it."""
-    examples, most = requests.examples, min(_MOST_ROWS, _part_rows(requests, values))
-    rows = sum(requests.entity_rows(path) for path in paths_below((requests.route,), values))
-    weights = np.asarray(rows)[owners] + _ROWS_PER_REQUEST
+    examples, widths = requests.examples, _widths(requests.route, values)
+    most, width = min(_MOST_CELLS, _room(examples.wh)), max(widths.values())
+    cells = np.sum([requests.entity_rows(path) * each for path, each in widths.items()], axis=0)
+    weights = cells[owners] + _ROWS_PER_REQUEST * width
     # The requests of one entity share their rows, so a slice counts those once. A part counts them each time.
     firsts = np.flatnonzero(np.diff(requests.entities[owners], prepend=-1))
     slices = [*firsts[_runs(weights[firsts], most)], len(owners)]
     starts = [start + cut for start, end in pairwise(slices) for cut in _runs(weights[start:end], most)]
     slice_of = np.repeat(np.arange(len(slices) - 1, dtype=np.int32), np.diff(slices))
     numbered = _numbered(requests, owners, slice_of)
-    tables = sliced(requests, numbered, values, most) if len(starts) >= _SLICE_FROM else {}
+    tables = sliced(requests, numbered, values, most // width) if len(starts) >= _SLICE_FROM else {}
     for start, end in pairwise([*starts, len(owners)]):
         # A request that no part can hold is stored as narrowly as may be, since its rows go to disk.
         stored = needs.inputs(values) if weights[start] > most else values

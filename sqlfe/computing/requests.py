@@ -68,10 +68,10 @@ class Requests:
         once = fill("SELECT * FROM $requests WHERE $row = __owner", requests=self.stored, row=column(ROW))
         return self._followed(once, self.given, path, values)
 
-    def most_rows(self, paths: Iterable[Path]) -> int:
-        """A bound on the rows at the ends of `paths`, for all requests together, that reads none of them."""
-        times_asked = int(np.bincount(self.entities[self.distinct]).max(initial=0))
-        return times_asked * sum(self.examples.wh.rows(path[-1][-1].table) for path in paths)
+    @property
+    def most_per_entity(self) -> int:
+        """The most different requests with one key, and so the most times that a related row is joined."""
+        return int(np.bincount(self.entities[self.distinct]).max(initial=0))
 
     def rows(self, path: Path) -> np.ndarray:
         """The rows that each example adds to those of the examples before it. It reads every one."""
@@ -113,11 +113,11 @@ class Requests:
         return _by_example(found[OWNER], found["n"], len(self.examples), np.int64)
 
 
-def paths_below(path: Path, values: Iterable[Node]) -> list[Path]:
-    """`path`, and those that go on from it to the aggregates nested in `values`."""
-    found = [path]
+def widths_below(path: Path, values: Sequence[Node]) -> dict[Path, int]:
+    """`path` and those that go on to the aggregates nested in `values`, each with its number of values."""
+    found = {path: len(values)}
     for route, aggregates in needs.by_route(needs.inputs(values)).items():
-        found += paths_below((*path, route), needs.row_values(aggregates))
+        found |= widths_below((*path, route), needs.row_values(aggregates))
     return found
 
 

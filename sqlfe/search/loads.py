@@ -61,10 +61,11 @@ def loads(examples: Examples, children: Sequence[Child]) -> dict[Route, Load]:
     found = {}
     for route, place in children:
         paths = [below.path for below in _nearest(place)]
-        if len(examples) * sum(examples.wh.rows(path[-1][-1].table) for path in paths) <= LIGHT_ROWS:
+        stored = sum(examples.wh.rows(path[-1][-1].table) for path in paths)
+        if len(examples) * stored <= LIGHT_ROWS:
             continue
         requests = Requests.of(examples, [route], [count for path in paths for count in counts_along(path)])
-        if requests.most_rows(paths) > LIGHT_ROWS:
+        if requests.most_per_entity * stored > LIGHT_ROWS:
             rows = np.sum([requests.entity_rows(path) for path in paths], axis=0)
             found[route] = Load(rows, requests.owners, requests.entities)
         requests.release()

@@ -35,7 +35,7 @@ def cramped(monkeypatch):
         return tables
 
     monkeypatch.setattr("sqlfe.computing.applying._MOST_CELLS", 120)
-    monkeypatch.setattr(parts, "_MOST_ROWS", 30)
+    monkeypatch.setattr(parts, "_MOST_CELLS", 200)
     monkeypatch.setattr("sqlfe.computing.columns.surely_fits", lambda *_: False)
     monkeypatch.setattr(parts, "_SLICE_FROM", 1)
     monkeypatch.setattr(parts, "sliced", recorded)
