@@ -20,7 +20,7 @@ from sqlfe.compiler.render import render
 from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal, table
 from sqlfe.engines import duckdb_output
 from sqlfe.engines.base import BATCH_ROWS, DISK_FULL, Engine, Item, Result, Rows, in_threads, spooled
-from sqlfe.errors import EngineError, OutOfRoomError
+from sqlfe.errors import EngineError, OutOfRoomError, SourceError
 from sqlfe.output import PathLike
 from sqlfe.schema import Storage
 
@@ -75,6 +75,12 @@ class DuckDBEngine(Engine):
         self.connection.close()
         if self._spill:
             self._spill.cleanup()
+
+    def refuse_open_transaction(self) -> None:
+        """In one, other threads see no stored table, and any failed statement would undo the user's work."""
+        # Outside a transaction, each statement is one of its own.
+        if not self._spill and self.run("SELECT txid_current()") == self.run("SELECT txid_current()"):
+            raise SourceError("Your connection is inside a transaction. Commit it or roll it back first.")
 
     def memory(self) -> int:
         # DuckDB cannot read back the size that stands for no limit.
@@ -135,6 +141,7 @@ class DuckDBEngine(Engine):
     @contextmanager
     def scratch(self) -> Iterator[None]:
         if not self._blocks:
+            self.refuse_open_transaction()
             self.run(f"ATTACH ':memory:' AS {self._catalog} (READ_WRITE)")
         self._blocks.append([])
         try:

@@ -39,6 +39,7 @@ class Job:
 
     def __post_init__(self) -> None:
         require_warehouse(self.wh)
+        self.wh.recount()
 
     def table(self) -> pa.Table:
         if self.wh.engine.is_distributed:

@@ -20,11 +20,13 @@ class Catalog:
     `keys` and `links` are the database's own constraints. `keep` stores a query's result for as long as
     the source is open. `unread` has the columns that look like times but cannot be read as such, with why.
     `converted` has each table whose query only finds it or converts its times, with those conversions.
+    The rows of a source that `is_live` may be changed by its owner between our calls.
     """
 
     engine: Engine
     close: Callable[[], None] = lambda: None
     keep: Callable[[Sql], exp.Table] | None = None
+    is_live: bool = False
     sources: dict[str, exp.Table] = field(default_factory=dict)
     columns: dict[str, dict[str, Storage]] = field(default_factory=dict)
     readers: dict[str, Sql] = field(default_factory=dict)

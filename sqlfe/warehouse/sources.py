@@ -32,7 +32,8 @@ def open_source(
         if given := [name for name, value in settings.items() if value is not None]:
             raise SourceError(f"Your connection's settings are left alone. Set {given[0]} on it yourself.")
         engine = DuckDBEngine(source)
-        catalog = Catalog(engine)
+        engine.refuse_open_transaction()
+        catalog = Catalog(engine, is_live=True)
         databases.add_database(catalog, engine, wanted)
         return catalog
     try:
@@ -93,7 +94,7 @@ def _listed(source: Any) -> Sequence[tuple[str, Any]]:
     if location and path.is_dir():
         return files.tables_in(path)
     if not (location and path.exists()) and not files.is_url(location) and not set(location) & set("*?["):
-        beside = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+        beside = [entry.name for entry in path.parent.glob("[!.]*")]
         raise SourceError(
             f"{location!r} does not exist. {suggest(path.name, beside) if beside else ''}".strip()
         )

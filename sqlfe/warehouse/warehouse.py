@@ -121,6 +121,11 @@ class Warehouse:
     def profile(self, table: str) -> Mapping[str, ColumnProfile]:
         return self._statistics.profile(self.table_name(table))
 
+    def recount(self) -> None:
+        """Forget what was counted, if the rows may have changed since. The inferred schema stays."""
+        if self._catalog.is_live:
+            self._statistics.answers.clear()
+
     def check_parent(self, table: str, columns: Sequence[str], *, history: bool | None = None) -> None:
         """Refuse a repeated key, unless the table is a `history`: by default, if it has a time column."""
         table, key = self.table_name(table), resolve_key(self._catalog, table, columns)
