@@ -98,3 +98,24 @@ def test_a_table_in_another_schema_goes_by_its_plain_name():
 def test_tables_must_be_a_mapping():
     with pytest.raises(sqlfe.TaskError, match="`tables` must be like"):
         found()[2].to_sql(tables=["orders"])
+
+
+@pytest.mark.parametrize("time", ["1709244000", "20240229", "'2024-02-29 22:00'", "'29/02/2024'"])
+def test_postgres_converts_alike_in_any_time_zone(time, postgres):
+    import psycopg
+
+    sql = found(time)[2].to_sql(dialect="postgres")
+    with psycopg.connect(postgres) as connection, connection.transaction(force_rollback=True):
+        connection.execute(f"""
+            SET LOCAL TIME ZONE 'Asia/Tokyo';
+            CREATE TEMP TABLE orders AS SELECT 1 AS user_id, {time} AS ts;
+            CREATE TEMP TABLE users AS
+            SELECT 1 AS user_id, as_of, true AS y, '2024-01-15' AS born_on
+            FROM (VALUES (TIMESTAMP '2024-02-28 23:00'), ('2024-03-01')) AS cutoffs(as_of)""")
+        assert connection.execute(f"SELECT n FROM ({sql}) AS f ORDER BY as_of").fetchall() == [(0,), (1,)]
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "spark"])
+def test_a_spelling_with_several_patterns_is_refused_by_name(dialect):
+    with pytest.raises(sqlfe.FormulaError, match="Only duckdb can read ts by"):
+        found("'1 Feb 2024'")[2].to_sql(dialect=dialect)

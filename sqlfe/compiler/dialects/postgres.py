@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from sqlfe import limits
-from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
+from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim, with_one_pattern
 from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal
 from sqlfe.errors import FormulaError
 
@@ -52,6 +52,13 @@ def _difference(node: exp.DateDiff) -> Sql:
     return fill("ROUND($seconds * 1000000)", seconds=seconds)
 
 
+def _from_epoch(node: exp.UnixToTime) -> Sql:
+    if node.args.get("scale") != exp.UnixToTime.MICROS:
+        return node
+    # TO_TIMESTAMP gives an instant, which the session's time zone would then shift.
+    return fill("(CAST('1970-01-01' AS TIMESTAMP) + $x * INTERVAL '1 microsecond')", x=node.this)
+
+
 def _step(node: exp.CTE) -> Sql:
     # A step that is read twice would be computed whole, and a filter on one entity would stop there.
     node.set("materialized", False)
@@ -78,4 +85,11 @@ def _select(node: exp.Select) -> Sql:
     return node
 
 
-RULES: Rules = {exp.Literal: _literal, exp.DateDiff: _difference, exp.CTE: _step, exp.Select: _select}
+RULES: Rules = {
+    exp.Literal: _literal,
+    exp.DateDiff: _difference,
+    exp.CTE: _step,
+    exp.Select: _select,
+    exp.UnixToTime: _from_epoch,
+    exp.StrToTime: with_one_pattern,
+}

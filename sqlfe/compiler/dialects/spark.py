@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
+from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim, with_one_pattern
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import FormulaError
 
@@ -77,6 +77,7 @@ def _function(node: exp.Anonymous) -> Sql:
 
 RULES: Rules = {
     exp.UnixToTime: _from_epoch,
+    exp.StrToTime: with_one_pattern,
     exp.Anonymous: _function,
     exp.Literal: _literal,
     exp.Identifier: _identifier,
