@@ -1,6 +1,8 @@
 """The options that choose the stages of a search and their settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import partial
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -11,7 +13,6 @@ from sqlfe.cli.groups import Repeated, listed, pairs, stated
 from sqlfe.errors import TaskError
 
 _KINDS = ("aggregates", "guided", "interactions", "trees")
-_USUAL = _KINDS[:3]
 
 Settings = dict[str, Any]
 Count = int | None
@@ -36,8 +37,10 @@ class Stages:
         Option("--set", metavar="STAGE.NAME=VALUE", help="Any other setting, such as trees.count=20."),
     ] = None
 
-    def chosen(self, configured: list[Settings] | None) -> list[Any] | None:
-        """The `configured` stages as these options change them. None leaves the choice to the search."""
+    def chosen(
+        self, configured: list[Settings] | None
+    ) -> list[Any] | Callable[[list[Any]], list[Any]] | None:
+        """The `stages` of `discover`: those `configured`, or else its own, as these options change them."""
         shared = stated(
             candidates=self.candidates,
             operators=listed(self.operators),
@@ -50,15 +53,23 @@ class Stages:
             earlier = {str(stage.get("kind")).lower(): stage for stage in configured or ()}
             configured = [earlier.get(name.lower(), {"kind": name}) for name in names if names != ["none"]]
         elif configured is None:
-            if not shared and not own:
-                return None
-            configured = [{"kind": name} for name in dict.fromkeys((*_USUAL, *own))]
-        kinds = [_kind(stage.get("kind")) for stage in configured]
-        _require_use(kinds, shared, own)
-        return [
-            _built(kind, {**stage, **_part_for(kind, shared), **own.get(kind.__name__.lower(), {})})
-            for kind, stage in zip(kinds, configured, strict=True)
-        ]
+            return partial(_defaults_adjusted, shared, own) if shared or own else None
+        return _adjusted(shared, own, configured)
+
+
+def _defaults_adjusted(shared: Settings, own: dict[str, Settings], defaults: list[Any]) -> list[Any]:
+    """A stage that only `--set` names runs after the others."""
+    usual = {type(stage).__name__.lower(): vars(stage) for stage in defaults}
+    return _adjusted(shared, own, [{"kind": name, **usual.get(name, {})} for name in usual | own])
+
+
+def _adjusted(shared: Settings, own: dict[str, Settings], stages: list[Settings]) -> list[Any]:
+    kinds = [_kind(stage.get("kind")) for stage in stages]
+    _require_use(kinds, shared, own)
+    return [
+        _built(kind, {**stage, **_part_for(kind, shared), **own.get(kind.__name__.lower(), {})})
+        for kind, stage in zip(kinds, stages, strict=True)
+    ]
 
 
 def _by_stage(assignments: dict[str, str]) -> dict[str, Settings]:

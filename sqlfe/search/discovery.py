@@ -1,6 +1,6 @@
 """A whole search, from a warehouse and a target to a feature set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +28,9 @@ from sqlfe.search.settings import check_choice, check_number, check_whole
 from sqlfe.search.task import Task
 from sqlfe.warehouse import Warehouse
 
+# The stages to run, or a function that makes them out of the default ones.
+Stages = Sequence[Stage] | Callable[[list[Stage]], Sequence[Stage]]
+
 
 def discover(
     wh: Warehouse,
@@ -41,7 +44,7 @@ def discover(
     trust: Iterable[str] = (),
     task: str | None = None,
     model: Any = "trees",
-    stages: Sequence[Stage] | None = None,
+    stages: Stages | None = None,
     max_features: int | None = 200,
     holdout: float = 0.2,
     sample_rows: int | None = None,
@@ -75,7 +78,9 @@ def discover(
         learning, held, split = sampling.split(labelled, holdout)
         reach = Map(wh, context, question.excluded)
         root = Place(reach, context.root)
-        stages = default_stages(root, model) if stages is None else stages
+        if stages is None or callable(stages):
+            stages = (stages or list)(default_stages(root, model))
+            _check_stages(stages)
         sample = sampling.affordable(learning, held, root.children if stages else [], total, sample_rows)
         learning, held, notes = sample.learning, sample.held, notes + sample.notes
         evaluator = Evaluator(learning.examples, sample.survey)
@@ -108,8 +113,8 @@ def discover(
         notes.append("There is no held-out score: too few rows or classes were held out, or time ran out.")
     if stages and not chosen:
         notes.append(
-            f"No feature was kept: of {pool.candidates - len(native):,} formulas tried on {len(learning):,} rows, "
-            "none tells enough about the target to pay for its complexity."
+            f"No feature was kept: of {pool.candidates - len(native):,} formulas tried "
+            f"on {len(learning):,} rows, none tells enough about the target to pay for its complexity."
         )
     context = results.narrowed(context, chosen)
     findings = Findings(
@@ -155,7 +160,7 @@ def default_stages(root: Place, model: Any) -> list[Stage]:
 def _check(
     task: str | None,
     model: Any,
-    stages: Sequence[Stage] | None,
+    stages: Stages | None,
     max_features: int | None,
     holdout: float,
     sample_rows: int | None,
@@ -166,15 +171,20 @@ def _check(
         check_choice("task", task, ("classification", "regression"))
     if not hasattr(model, "fit"):
         check_choice("model", model, ("trees", "linear", BAYES))
-    if stages is not None and not (
-        isinstance(stages, Sequence) and all(isinstance(s, Stage) and not isinstance(s, type) for s in stages)
-    ):
-        raise TaskError(
-            f"`stages` must be a list such as [sqlfe.Aggregates(), sqlfe.Guided()], not {stages!r}."
-        )
+    if stages is not None and (isinstance(stages, type) or not callable(stages)):
+        _check_stages(stages)
     check_whole("max_features", max_features, 0, optional=True)
     check_whole("sample_rows", sample_rows, 2, optional=True)
     check_whole("seed", seed, 0, 2**31 - 1)
     check_number("holdout", holdout, 0, 1)
     if time_budget is not None:
         check_number("time_budget", time_budget, 0)
+
+
+def _check_stages(stages: object) -> None:
+    if not isinstance(stages, Sequence) or any(
+        not isinstance(s, Stage) or isinstance(s, type) for s in stages
+    ):
+        raise TaskError(
+            f"`stages` must be a list such as [sqlfe.Aggregates(), sqlfe.Guided()], not {stages!r}."
+        )

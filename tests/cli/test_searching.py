@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -89,15 +91,24 @@ def test_an_unclear_time_stops_the_search_and_the_advice_works(command):
 
 def test_each_stage_gets_the_settings_it_knows():
     options = Stages(operators=["count,Add"], windows=["7d"], depth=1, others=["trees.count=3"])
-    assert options.chosen(None) == [
-        sqlfe.Aggregates(operators=["Count"], depth=1),
+    assert options.chosen(None)([sqlfe.Aggregates(150), sqlfe.Guided(), sqlfe.Interactions(pairs=8)]) == [
+        sqlfe.Aggregates(150, operators=["Count"], depth=1),
         sqlfe.Guided(operators=["Count"], windows=["7d"], depth=1),
-        sqlfe.Interactions(operators=["Add"]),
+        sqlfe.Interactions(pairs=8, operators=["Add"]),
         sqlfe.Trees(count=3),
     ]
     assert Stages().chosen(None) is None
     assert Stages(stages=["none"]).chosen([{"kind": "guided"}]) == []
     assert Stages(stages=["guided"]).chosen([{"kind": "guided", "rounds": 2}]) == [sqlfe.Guided(rounds=2)]
+
+
+def test_a_setting_alone_adjusts_the_default_stages(command, monkeypatch):
+    runs = []
+    for kind in (sqlfe.Aggregates, sqlfe.Guided, sqlfe.Interactions):
+        monkeypatch.setattr(kind, "run", lambda stage, pool: runs.append(stage))
+    command(f"discover {CHURN} --holdout 0")
+    command(f"discover {CHURN} --holdout 0 --windows 7d --overwrite")
+    assert runs[3:] == [runs[0], replace(runs[1], windows=["7d"]), runs[2]]
 
 
 def test_among_several_tables_the_root_must_be_named(command):
