@@ -1,11 +1,12 @@
-"""Lengths of time, as users write them."""
+"""Lengths of time and moments, as users write them."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from sqlfe.errors import TaskError
 
 Duration = str | timedelta
+Moment = str | date | datetime
 
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), timedelta(seconds=1)),
@@ -28,6 +29,21 @@ def parse_duration(value: Duration) -> timedelta:
     if not 0 <= seconds <= _LONGEST.total_seconds():
         raise TaskError(f"The duration {value!r} must lie between zero and {_LONGEST.days:,} days.")
     return value if isinstance(value, timedelta) else timedelta(seconds=seconds)
+
+
+def parse_moment(value: Moment) -> datetime:
+    """A time without a zone. One that has a zone is given in UTC.
+
+    >>> str(parse_moment("2024-03-01 09:00+02:00"))
+    '2024-03-01 07:00:00'
+    """
+    try:
+        moment = datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
+        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    except (AttributeError, OverflowError, ValueError) as error:
+        raise TaskError(
+            f"Cannot read {value!r} as a time. Write it as '2024-03-01' or '2024-03-01 09:00'."
+        ) from error
 
 
 def _seconds(value: object) -> float:

@@ -11,7 +11,7 @@ from sqlfe.cli.advice import in_options
 from sqlfe.cli.app import app
 from sqlfe.cli.interrupts import prompt_interrupts
 from sqlfe.errors import SqlfeError
-from sqlfe.report.text import printable
+from sqlfe.text import printable
 
 
 def main() -> None:

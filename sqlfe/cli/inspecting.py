@@ -9,7 +9,7 @@ from sqlfe import progress
 from sqlfe.cli.results import AsJson, Overwrite, show, show_json
 from sqlfe.cli.source import Connection, Source
 from sqlfe.output import refuse_existing
-from sqlfe.report.text import printable
+from sqlfe.text import printable
 
 
 def inspect(
@@ -39,19 +39,10 @@ def inspect(
                 wh.save(out, overwrite=overwrite)
     if as_json:
         show_json(found)
-    elif out:
-        show(
-            [
-                *terminal.warehouse(found, columns),
-                "",
-                f"Wrote {printable(out)}. Correct it, and use it as SOURCE.",
-            ]
-        )
-    else:
-        show(
-            [
-                *terminal.warehouse(found, columns),
-                "",
-                "To correct any of this, add --out FILE.toml and edit the file.",
-            ]
-        )
+        return
+    advice = (
+        f"Wrote {printable(out)}. Correct it, and use it as SOURCE."
+        if out
+        else "To correct any of this, add --out FILE.toml and edit the file."
+    )
+    show([*terminal.warehouse(found, columns), "", advice])

@@ -11,7 +11,7 @@ from typer import Option
 from sqlfe.cli.advice import in_options
 from sqlfe.errors import OutputError
 from sqlfe.output import refuse_existing
-from sqlfe.report.text import printable
+from sqlfe.text import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

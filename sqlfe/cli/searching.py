@@ -16,7 +16,7 @@ from sqlfe.cli.source import Connection, Source
 from sqlfe.cli.stages import Stages
 from sqlfe.errors import TaskError, suggest
 from sqlfe.output import write_text
-from sqlfe.report.text import printable
+from sqlfe.text import printable
 
 if TYPE_CHECKING:
     from sqlfe import FeatureSet, Warehouse

@@ -12,7 +12,7 @@ from sqlfe.cli.groups import Repeated, Text, pairs, stated
 from sqlfe.cli.results import AsJson, Overwrite, Top, announce, show, show_json
 from sqlfe.cli.source import Connection, Source
 from sqlfe.output import write_text
-from sqlfe.report.text import counted, printable
+from sqlfe.text import counted, printable
 
 if TYPE_CHECKING:
     from sqlfe import Warehouse

@@ -15,11 +15,12 @@ from sqlfe.compiler.syntax import Sql
 from sqlfe.computing.applying import feature_runs, with_own_columns
 from sqlfe.computing.columns import in_order
 from sqlfe.computing.examples import POSITION, ROW
+from sqlfe.durations import Moment
 from sqlfe.engines.base import spooled
 from sqlfe.errors import SourceError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.binding import Binding, key_problems, require, require_cutoffs
-from sqlfe.features.entities import Entities, Moment, entities_of
+from sqlfe.features.entities import Entities, entities_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.warehouse import Warehouse, frames

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
 
 from sqlglot import exp
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.durations import Moment, parse_moment
 from sqlfe.errors import SchemaError, TaskError
 from sqlfe.formula.context import Context
 from sqlfe.schema import Storage
-
-Moment = str | date | datetime
 
 
 @dataclass(frozen=True)
@@ -72,11 +70,8 @@ def _moment(as_of: Moment, dialect: str) -> Sql:
     if as_of == "now":
         return form("timestamp_tz", dialect, x=fill("CURRENT_TIMESTAMP"))
     try:
-        moment = datetime.fromisoformat(as_of) if isinstance(as_of, str) else as_of
-        moment = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
-        moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-        text = datetime.fromisoformat(moment.isoformat()).isoformat(" ")
-    except (OverflowError, TypeError, ValueError) as error:
+        text = str(parse_moment(as_of))
+    except TaskError as error:
         raise TaskError(
             f'`as_of` must be "now" or a time such as "2025-03-01 09:00", not {as_of!r}.'
         ) from error

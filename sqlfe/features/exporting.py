@@ -12,16 +12,18 @@ from sqlfe.compiler.dialects.rewriting import rewritten
 from sqlfe.compiler.readable import comment, commented
 from sqlfe.compiler.render import check_dialect, render
 from sqlfe.compiler.syntax import Sql
+from sqlfe.durations import Moment
 from sqlfe.errors import FormulaError, SchemaError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.applying import require_warehouse
 from sqlfe.features.binding import Binding, related_tables
-from sqlfe.features.entities import Entities, Moment, entities_of
+from sqlfe.features.entities import Entities, entities_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import MAX_NAME_BYTES
 from sqlfe.formula.nodes import Learned, Node
 from sqlfe.formula.wording import description
 from sqlfe.schema import Origin
+from sqlfe.text import counted
 from sqlfe.warehouse import Warehouse
 from sqlfe.warehouse.conversions import converted
 
@@ -87,9 +89,9 @@ class Export:
         return "".join(map(comment, [*self.introduction(), "Written by sqlfe."]))
 
     def introduction(self) -> list[str]:
-        context, count = self.context, len(self.features)
+        context, count = self.context, counted(len(self.features), "feature")
         purpose = f", to predict {context.target}" if context.target else ""
-        lines = [f"{count} feature{'s' * (count != 1)} for each row of {self.rows or context.root}{purpose}."]
+        lines = [f"{count} for each row of {self.rows or context.root}{purpose}."]
         if context.cutoff:
             cutoff = "the current time" if self.as_of == "now" else self.as_of or f"its {context.cutoff}"
             lines.append(f"A row sees only what was known strictly before {cutoff}.")

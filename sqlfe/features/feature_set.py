@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from sqlfe.compiler.query import Compiler
+from sqlfe.durations import Moment
 from sqlfe.errors import FormatError, FormulaError, SchemaError, TaskError
 from sqlfe.features import curating, recoding, requirements, saved, verification, writing
 from sqlfe.features.applying import Job
-from sqlfe.features.entities import Moment
 from sqlfe.features.exporting import Export
 from sqlfe.features.records import Feature, Findings
 from sqlfe.features.verification import Verification

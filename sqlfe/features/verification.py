@@ -22,6 +22,7 @@ from sqlfe.features import requirements
 from sqlfe.features.applying import Job
 from sqlfe.features.exporting import Export
 from sqlfe.schema import Storage
+from sqlfe.text import counted
 
 RELATIVE_TOLERANCE = 1e-9
 # Terms that cancel leave rounding dust. It is measured against the column's typical size, at least 1.
@@ -44,7 +45,7 @@ class Difference:
     def __str__(self) -> str:
         place = ", ".join(f"{name} = {value}" for name, value in list(self.at.items())[:4])
         example = f"expected {self.expected!r}, found {self.found!r}{place and f' where {place}'}"
-        return f"{self.column} differs in {self.rows:,} row{'s' * (self.rows != 1)}: {example}."
+        return f"{self.column} differs in {counted(self.rows, 'row')}: {example}."
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,9 @@ class Verification:
 
     def __str__(self) -> str:
         if self.ok:
-            rows = f"{self.rows:,} row{'s' * (self.rows != 1)}"
-            return f"All {self.features:,} features agree on {self.dialect}, over {rows}."
+            return (
+                f"All {self.features:,} features agree on {self.dialect}, over {counted(self.rows, 'row')}."
+            )
         if self.problems:
             return "\n  ".join([f"The features could not be compared on {self.dialect}.", *self.problems])
         count = f"{len(self.differences):,} of {self.features:,} features differ on {self.dialect}."

@@ -16,7 +16,7 @@ from sqlfe.features.feature_set import FeatureSet
 from sqlfe.formula.nodes import Node
 from sqlfe.report import charts, diagram
 from sqlfe.report.summary import METRICS, summarize
-from sqlfe.report.text import counted
+from sqlfe.text import counted
 from sqlfe.warehouse import Warehouse
 
 

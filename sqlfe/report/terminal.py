@@ -11,7 +11,7 @@ from rich.text import Text
 from sqlfe.features.records import Holdout, Remark
 from sqlfe.report.overview import Overview, TableFacts
 from sqlfe.report.summary import METRICS, Ranked, Summary
-from sqlfe.report.text import counted, printable
+from sqlfe.text import counted, printable
 
 _MAX_REMARKS = 8
 _MAX_NAMES = 24

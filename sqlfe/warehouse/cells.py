@@ -73,9 +73,8 @@ class Cells:
         self._statistics = Statistics(catalog)
         self._names = list(catalog.engine.describe(stored))
         self.kept = [fill("TRIM(CONCAT($cells)) <> ''", cells=[column(name) for name in self._names])]
-        if (
-            len(self._names) == 1
-        ):  # there, an empty line may be a missing value, and cannot be told from a gap
+        # In a single column, an empty line may be a missing value, and cannot be told from a gap.
+        if len(self._names) == 1:
             self.kept = []
 
     def typed(self) -> dict[str, Sql]:

@@ -13,7 +13,7 @@ from sqlfe.errors import FormatError, SchemaError, SourceError
 from sqlfe.output import PathLike
 from sqlfe.warehouse import files, frames
 from sqlfe.warehouse.catalog import match
-from sqlfe.warehouse.declarations import Links, declare, resolve_links
+from sqlfe.warehouse.declarations import Links, declare, listed_links, resolve_links
 from sqlfe.warehouse.disguised import reveal_times
 from sqlfe.warehouse.hints import Hints
 from sqlfe.warehouse.labels import make_labels
@@ -137,17 +137,13 @@ def _statements(
     infer: bool,
 ) -> dict[str, Any]:
     """The arguments for `declare`: those of the call, laid over those of the file."""
-    if relationships is not None and (
-        isinstance(relationships, str | Mapping) or not hasattr(relationships, "__iter__")
-    ):
-        raise SchemaError(f"relationships must be a list of links, not {relationships!r}.")
     adds_links, adds_times = infer or relationships is None, infer or time_columns is None
     links = [structs.asdict(link) for link in file.relationships or () if adds_links]
     times = {
         name: each.time or None for name, each in file.tables.items() if each.time is not None and adds_times
     }
     return {
-        "relationships": [*links, *(relationships or ())],
+        "relationships": [*links, *listed_links(relationships)],
         "time_columns": times | _mapping("time_columns", time_columns),
         "keys": {name: each.key for name, each in file.tables.items() if each.key} | _mapping("keys", keys),
         "roles": _by_column(file, "roles") | _mapping("roles", roles),

@@ -56,10 +56,14 @@ def declare(
     )
 
 
-def resolve_links(catalog: Catalog, links: Links) -> list[Relationship]:
-    if isinstance(links, str | Mapping) or not isinstance(links, Iterable):
+def listed_links(links: Links | None) -> list[Any]:
+    if isinstance(links, str | Mapping) or not isinstance(links, Iterable | None):
         raise SchemaError(f"relationships must be a list of links, not {links!r}.")
-    return list(dict.fromkeys(_link(catalog, link) for link in links))
+    return list(links or ())
+
+
+def resolve_links(catalog: Catalog, links: Links | None) -> list[Relationship]:
+    return list(dict.fromkeys(_link(catalog, link) for link in listed_links(links)))
 
 
 def resolve_key(catalog: Catalog, table: str, key: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Labels from events: a root table with a row for each entity and cutoff."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 from sqlglot import exp
 
@@ -10,14 +10,13 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, aliased, column, fill, join, literal, select, table
 from sqlfe.config import LabelsSection
-from sqlfe.durations import Duration, parse_duration
+from sqlfe.durations import Duration, Moment, parse_duration, parse_moment
 from sqlfe.errors import TaskError
 from sqlfe.schema import Relationship, Storage
 from sqlfe.warehouse.catalog import match
 from sqlfe.warehouse.notes import Note
 from sqlfe.warehouse.warehouse import Warehouse
 
-Moment = str | date | datetime
 CUTOFF = "cutoff"
 _AS_TIMESTAMP = {Storage.TIMESTAMP_NS: "timestamp_ns", Storage.TIMESTAMP_TZ: "timestamp_tz"}
 # Names that the user's own columns are unlikely to clash with.
@@ -66,7 +65,7 @@ def make_labels(
     if not length or not step:
         raise TaskError("horizon and every must be longer than zero.")
     first, last = _span(wh, events)
-    last = last if complete_until is None else _moment(complete_until)
+    last = last if complete_until is None else parse_moment(complete_until)
     try:
         wanted = _schedule(first, last - length, step, start) if cutoffs is None else _listed(cutoffs)
         kept = [cutoff for cutoff in wanted if cutoff <= last - length]
@@ -154,18 +153,8 @@ def _aggregate(label: str) -> Sql:
     return tree
 
 
-def _moment(value: Moment) -> datetime:
-    try:
-        moment = datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
-        return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-    except (AttributeError, OverflowError, ValueError) as error:
-        raise TaskError(
-            f"Cannot read {value!r} as a time. Write it as '2024-03-01' or '2024-03-01 09:00'."
-        ) from error
-
-
 def _listed(cutoffs: Iterable[Moment]) -> list[datetime]:
-    moments = sorted(set(map(_moment, [cutoffs] if isinstance(cutoffs, str | date) else cutoffs)))
+    moments = sorted(set(map(parse_moment, [cutoffs] if isinstance(cutoffs, str | date) else cutoffs)))
     limits.check(limits.CUTOFFS, len(moments), "The schedule")
     return moments
 
@@ -176,7 +165,7 @@ def _schedule(first: datetime, latest: datetime, step: timedelta, start: Moment 
         end = latest if step % timedelta(days=1) else datetime.combine(latest, time())
         begin = end - step * max(0, -((first - end) // step) - 1) if end > first else latest + step
     else:
-        begin = _moment(start)
+        begin = parse_moment(start)
     count = (latest - begin) // step + 1
     limits.check(limits.CUTOFFS, count, "The schedule")
     return [begin + step * position for position in range(count)]

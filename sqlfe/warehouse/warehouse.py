@@ -171,7 +171,7 @@ class Warehouse:
         reveal_times(
             catalog, name, Hints({}, {f"{t}.{c}": role for (t, c), role in self._declared.roles.items()})
         )
-        links = resolve_links(catalog, () if relationships is None else relationships)
+        links = resolve_links(catalog, relationships)
         new = {name} - set(self.tables)
         declared = replace(
             self._declared,

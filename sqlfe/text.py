@@ -1,4 +1,4 @@
-"""Users' names and values, made safe to print."""
+"""Names, values and counts as they are printed."""
 
 
 def printable(text: object) -> str:
