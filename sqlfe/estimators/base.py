@@ -130,7 +130,8 @@ class SearchEstimator(BaseEstimator):
                 )
             if not reads_labels:
                 types.pop(target, None)
-            fold = Fold(wh, root, as_stored(rows.append_column(target, labels), root, types), target, cutoff)
+            labelled = as_stored(rows.append_column(target, labels), wh.schema.table(root), types)
+            fold = Fold(wh, root, labelled, target, cutoff)
             if reads_labels:
                 fold.require_stored_labels(target)
             yield fold, target, [f"{root}.{name}" for name in fold.absent]
@@ -155,7 +156,7 @@ class SearchEstimator(BaseEstimator):
             with self._alone(rows, dict.fromkeys(plain, Role.UNUSABLE)) as alone:
                 return features.transform(alone).select(features.names)
         with _WAREHOUSE_LOCK:
-            stored = as_stored(rows, self._root, stored_types(wh, self._root))
+            stored = as_stored(rows, features.context.schema.table(self._root), stored_types(wh, self._root))
             return features.transform(wh, rows=stored).select(features.names)
 
     def _alone(self, rows: pa.Table, roles: dict[str, Role]) -> Warehouse:

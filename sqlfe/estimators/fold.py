@@ -9,9 +9,10 @@ from sqlglot import exp
 from sqlfe.compiler import syntax
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.estimators.inputs import InputError
-from sqlfe.schema import Field, Schema, Storage
+from sqlfe.schema import Field, Schema, Storage, Table
 from sqlfe.warehouse import Warehouse
 from sqlfe.warehouse.catalog import match
+from sqlfe.warehouse.conversions import store_converted
 from sqlfe.warehouse.roles import infer_role
 
 
@@ -20,16 +21,23 @@ def stored_types(wh: Warehouse, table: str) -> dict[str, pa.DataType]:
     return {f.name: f.type.value_type if pa.types.is_dictionary(f.type) else f.type for f in empty.schema}
 
 
-def as_stored(rows: pa.Table, table: str, types: Mapping[str, pa.DataType]) -> pa.Table:
-    """`rows` with the table's own spellings and types, some of which a data frame loses."""
+def as_stored(rows: pa.Table, table: Table, types: Mapping[str, pa.DataType]) -> pa.Table:
+    """`rows` with the table's own spellings and types, some of which a data frame loses.
+
+    Times that are still text or numbers are left for the table's own conversions.
+    """
     columns = {}
     for given, column in zip(rows.column_names, rows.columns, strict=True):
         name = match(given, types) or given
+        is_time = pa.types.is_temporal(column.type)
+        wanted = column.type if name in table.conversions and not is_time else types.get(name, column.type)
         try:
-            columns[name] = column.cast(types.get(name, column.type))
+            if pa.types.is_temporal(wanted) and pa.types.is_integer(column.type):
+                raise pa.ArrowInvalid("A number says nothing of its unit of time.")
+            columns[name] = column.cast(wanted)
         except pa.ArrowException as error:
             raise InputError(
-                f"{given!r} cannot be read as {table}.{name}, which holds {types[name]}. "
+                f"{given!r} cannot be read as {table.name}.{name}, which holds {types[name]}. "
                 f"Pass the rows as they are stored. {error}"
             ) from error
     return pa.table(columns)
@@ -57,7 +65,7 @@ class Fold(Warehouse):
             )
         for name in self.absent:
             rows = rows.append_column(name, pa.nulls(len(rows), types[name]))
-        self._rows = self._own = wh.engine.store(rows)
+        self._rows = self._own = store_converted(wh.engine, rows, table.conversions)
         found = wh.engine.describe(self._rows)
         kept = [field for field in table.fields if field.name != target]
         added = [name for name in found if name == target or name not in types]

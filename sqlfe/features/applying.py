@@ -24,7 +24,7 @@ from sqlfe.features.entities import Entities, entities_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.warehouse import Warehouse, frames
-from sqlfe.warehouse.conversions import converted
+from sqlfe.warehouse.conversions import store_converted
 
 
 @dataclass(frozen=True)
@@ -128,17 +128,10 @@ class Job:
         if isinstance(rows, str):
             name, source, columns = wh.table_name(rows), wh.source(rows), wh.columns(rows)
         else:
-            name, source = self.context.root, self._stored(_as_arrow(rows))
+            name = self.context.root
+            source = store_converted(wh.engine, _as_arrow(rows), self.context.schema.table(name).conversions)
             columns = wh.engine.describe(source)
         return entities_of(self.context, name, source, columns, self.as_of, wh.engine.dialect)
-
-    def _stored(self, rows: pa.Table) -> exp.Table:
-        """`rows` on the engine. Times that are still written as the root stored them are converted."""
-        engine, root = self.wh.engine, self.context.schema.table(self.context.root)
-        stored = engine.store(rows)
-        columns = engine.describe(stored)
-        due = {n: how for n, how in root.conversions.items() if n in columns and not columns[n].is_time}
-        return engine.store(converted(stored, columns, due)) if due else stored
 
 
 def require_warehouse(wh: object) -> None:

@@ -99,6 +99,13 @@ class Export:
 
     def query(self, locate: Callable[[str], exp.Table] | None = None) -> exp.Select:
         """`locate` gives the place of each stored table, a file included, in place of `tables`."""
+        query = self.unchecked(locate)
+        if self.source is None:
+            self._require_stored()
+        return query
+
+    def unchecked(self, locate: Callable[[str], exp.Table] | None = None) -> exp.Select:
+        """The query, even if it names tables that only the warehouse knew how to make."""
         wh, mapped = self.source, self.tables or {}
         is_native = wh is not None and self.dialect == wh.engine.dialect and not locate
         needs = requirements.reads(self.context, self.features.values())
@@ -124,8 +131,6 @@ class Export:
         query = compiler.features(self.features, root=entities.query, keep=keep)
         self.learned = compiler.learned_steps
         used = {entities.label, *related_tables(needs)}
-        if wh is None:
-            self._require_stored(used)
         leading = self._definitions(defined, used, locate or self.place)
         self.stored |= {name: place(name) for name in sorted(used - defined.keys())}
         own = query.selects[: len(query.selects) - len(self.features)]
@@ -149,9 +154,9 @@ class Export:
                 queries[table.name] = converted(syntax.table(table.name), names, table.conversions)
         return queries
 
-    def _require_stored(self, used: set[str]) -> None:
+    def _require_stored(self) -> None:
         """A feature set holds no queries, so on its own it can only read tables that are stored."""
-        for table in (table for table in self.context.schema.tables if table.name in used):
+        for table in (table for table in self.context.schema.tables if table.name in self.stored):
             origins = {column.origin for column in table.fields}
             if Origin.QUERY in origins and table.name not in (self.tables or {}):
                 raise TaskError(

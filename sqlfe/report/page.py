@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.render import render
+from sqlfe.features.exporting import Export
 from sqlfe.features.feature_set import FeatureSet
 from sqlfe.formula.nodes import Node
 from sqlfe.report import charts, diagram
@@ -43,8 +44,11 @@ def framed(html: str) -> str:
 
 
 def _sql(features: FeatureSet, name: str, formula: Node) -> str:
-    """One feature's query, without the header and comments of an export, which the page would repeat."""
-    return render(Compiler(features.context).features({name: formula}), "duckdb", pretty=True)
+    """One feature's query, without an export's header. Where it will do, the compiler alone is quicker."""
+    context, one = features.context, {name: formula}
+    converts = any(table.conversions for table in context.schema.tables)
+    query = Export(context, one).unchecked() if converts else Compiler(context).features(one)
+    return render(query, "duckdb", pretty=True)
 
 
 @cache

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 
+import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.syntax import Sql, column, fill, select
+from sqlfe.engines.base import Engine
 from sqlfe.errors import SchemaError
 from sqlfe.schema import Conversion
 from sqlfe.warehouse import spellings
@@ -21,6 +23,14 @@ def stored_value(name: str, *, is_text: bool) -> Sql:
 def converted(source: Sql, names: Iterable[str], conversions: Mapping[str, Conversion]) -> exp.Select:
     """The columns `names` of `source`, as times where there is a conversion."""
     return select({n: _time(n, conversions[n]) if n in conversions else column(n) for n in names}, source)
+
+
+def store_converted(engine: Engine, rows: pa.Table, conversions: Mapping[str, Conversion]) -> exp.Table:
+    """`rows` on the engine, with the `conversions` applied to those columns that are not times yet."""
+    stored = engine.store(rows)
+    columns = engine.describe(stored) if conversions else {}
+    due = {name: how for name, how in conversions.items() if name in columns and not columns[name].is_time}
+    return engine.store(converted(stored, columns, due)) if due else stored
 
 
 def _time(name: str, conversion: Conversion) -> Sql:

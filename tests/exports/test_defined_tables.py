@@ -1,10 +1,14 @@
 """Without its source, an export converts times by itself, and is refused if it would lack a query."""
 
+import html
+import re
+
 import duckdb
 import pyarrow as pa
 import pytest
 
 import sqlfe
+from sqlfe.report.page import page
 
 SHOP = """
 CREATE TABLE users AS SELECT n AS user_id, TIMESTAMP '2024-03-01' AS as_of, n % 2 = 0 AS y,
@@ -119,3 +123,9 @@ def test_postgres_converts_alike_in_any_time_zone(time, postgres):
 def test_a_spelling_with_several_patterns_is_refused_by_name(dialect):
     with pytest.raises(sqlfe.FormulaError, match="Only duckdb can read ts by"):
         found("'1 Feb 2024'")[2].to_sql(dialect=dialect)
+
+
+def test_the_sql_in_the_report_converts_times_too():
+    connection, _, features = found("1706745600")
+    shown = html.unescape(re.search(r"<pre[^>]*>(?:<code>)?(.*?)</", page(features), re.S)[1])
+    assert counts(connection, shown) == [2, 5]

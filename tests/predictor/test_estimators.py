@@ -208,6 +208,7 @@ def test_output_for_a_linear_model_has_no_gaps():
         ({}, {"customer_id": None}, "X needs the column 'customer_id'"),
         ({}, {"as_of": None}, "X needs the column 'as_of'"),
         ({}, {"customer_id": "one"}, "cannot be read as labels.customer_id"),
+        ({}, {"as_of": 1_700_000_000}, "cannot be read as labels.as_of"),
         ({}, {"extra": 1}, "history in 'labels' has no column 'extra'"),
         ({"horizon": "20d"}, {}, "With a horizon, pass `target`"),
         ({"horizon": "20d", "target": "churned"}, {}, "y is not labels.churned"),
@@ -220,3 +221,16 @@ def test_mistakes_are_named(shop, settings, change, message):
     wh = data.shop_warehouse(data.shop(), history=True)
     with pytest.raises(sqlfe.SqlfeError, match=message):
         sqlfe.BayesClassifier(**{"warehouse": wh, **TASK, **settings}).fit(x, 1 - y.to_numpy())
+
+
+def test_rows_may_hold_their_cutoff_as_the_warehouse_stores_it():
+    ids = np.arange(80)
+    users = pd.DataFrame({"user_id": ids, "as_of": 1_709_251_200, "y": ids % 2})
+    orders = pd.DataFrame({"user_id": np.repeat(ids, 2 + 3 * (ids % 2)), "ts": pd.Timestamp("2024-02-01")})
+    wh = sqlfe.connect({"users": users, "orders": orders}, roles={"users.as_of": "time"})
+    transformer = sqlfe.FeatureTransformer(
+        wh, "users", "as_of", stages=[sqlfe.Aggregates(operators=["Count"])]
+    )
+    x = users.drop(columns="y")
+    for matrix in (transformer.fit_transform(x, users["y"]), transformer.transform(x)):
+        assert (2 + 3 * (ids % 2)).tolist() in matrix.T.tolist()
