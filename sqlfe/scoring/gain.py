@@ -15,6 +15,8 @@ MAX_CLASSES = 8
 # Added to every sum of Hessians: a side with a handful of rows then earns next to nothing.
 SHRINKAGE = 2.0
 _QUANTILE_ROWS = 2048
+# What one more degree of freedom adds to half a chi-squared value, far out in its tail.
+_LUCK_PER_CLASS = 1.5
 
 
 def bin_numbers(x: np.ndarray) -> np.ndarray:
@@ -75,10 +77,16 @@ def lumped(y: np.ndarray) -> tuple[np.ndarray, int]:
     return code_of[y], len(common)
 
 
+def unit_for(size: float) -> float:
+    """What to divide numbers of about this size by, so that a float32 holds them and their squares."""
+    return size if size and not 1e-15 < size < 1e15 else 1.0
+
+
 def tamed(y: np.ndarray) -> np.ndarray:
     """A numerical target with its outliers pulled in, at mean 0 and variance 1."""
     low, high = np.quantile(y, [0.005, 0.995])
     clipped = y.clip(low, high) if low < high else y
+    clipped = clipped / unit_for(np.abs(clipped).max())
     return (clipped - clipped.mean()) / (clipped.std() or 1)
 
 
@@ -90,7 +98,7 @@ class Residuals:
 
     @classmethod
     def of(cls, y: np.ndarray, predicted: np.ndarray) -> "Residuals":
-        """From numbers and their predictions, or from class codes and a rows x classes table of probabilities."""
+        """From numbers and their predictions, or from class codes and rows x classes of probabilities."""
         if predicted.ndim == 1:
             errors = predicted - y
             gradients, hessians = tamed(errors)[:, None], np.ones((len(y), 1))
@@ -120,6 +128,19 @@ class Residuals:
         """In nats. Noise gains about 2, and up to 10 by luck."""
         return _best_sides(codes, is_category, self.pairs)[0]
 
+    def sure_gain(self, codes: np.ndarray, is_category: bool) -> float:
+        """The gain without what outliers or many classes add by luck, so one bar suits every target."""
+        squares = self.pairs[:, ::2] ** 2
+        observed = self.pairs.copy()
+        observed[:, 1::2] = squares * self.pairs[:, 1::2].sum(axis=0) / (squares.sum(axis=0) + 1e-9)
+        gain, sides = _best_sides(codes, is_category, self.pairs)
+        # The same cut has to stand out against the errors that its rows really have, too.
+        parted = codes if is_category else sides.astype(np.uint8)[codes]
+        gain = min(gain, Residuals(observed).gain(parted, is_category))
+        # K outputs that sum to zero vary in K - 1 ways.
+        outputs = squares.shape[1]
+        return gain if outputs == 1 else gain * (outputs - 1) / outputs - _LUCK_PER_CLASS * (outputs - 2)
+
     def after(self, codes: np.ndarray, is_category: bool, share: float) -> "Residuals":
         """What is left once the model has taken a `share` of the step that this column offers."""
         sides = _best_sides(codes, is_category, self.pairs)[1]
@@ -136,7 +157,7 @@ class Residuals:
         return max(1.0, together / (np.sum(gradients**2) + 1e-9))
 
     def share_that_holds(self, codes: np.ndarray, folds: np.ndarray) -> float:
-        """Of what an offset for each category gains, the share left when a fold takes them from the others."""
+        """Of what an offset for each category gains, the share left if each fold takes the others' ones."""
         shape = (self.pairs.shape[1], folds.max() + 1, 2 * BINS)
         cells = folds * 2 * BINS + codes
         sums = np.reshape([np.bincount(cells, part, shape[1] * shape[2]) for part in self.pairs.T], shape)

@@ -96,7 +96,8 @@ class Pool:
 
         def judged(formula: Node, values: Values) -> Entry | None:
             partition = self.partition(values, prices[formula], quick=quick)
-            if not partition.level and (informative_only or _is_constant(values)):
+            pays = partition.saving > self.task.saved_by_noise
+            if not pays and (informative_only or _is_constant(values)):
                 return None
             self.evaluator.remember(formula, values)
             return self._entry(formula, stage, prices[formula], partition, values, vouched)

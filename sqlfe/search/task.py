@@ -9,12 +9,15 @@ import numpy as np
 
 from sqlfe.formula.context import Context
 from sqlfe.schema import Role
+from sqlfe.scoring.gain import MAX_CLASSES
 from sqlfe.scoring.modl import Target
 from sqlfe.search.clock import Clock
 from sqlfe.search.labels import Labelled
 from sqlfe.search.places import MAX_DEPTH, Map, Place
 
 FOLDS = 4
+# With more rows than this for each class, parts cost more than an even spread of classes can save.
+_THIN_CLASS_ROWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,24 @@ class Task:
     @cached_property
     def target(self) -> Target:
         return Target.of_classes(self.y) if self.classes else Target.of_numbers(self.y)
+
+    @cached_property
+    def saved_by_noise(self) -> float:
+        """The nats that MODL may credit to any column at all, when classes are many and thin.
+
+        Its null model expects uneven classes. Cutting the rows anywhere makes up for that, at most
+        as well as a null model that expects them to be as even as they are.
+        """
+        rows, classes = len(self.y), len(self.classes)
+        if classes <= MAX_CLASSES or rows > _THIN_CLASS_ROWS * classes:
+            return 0.0
+        counts = self.target.totals.tolist()
+
+        def cost(evenness: float) -> float:
+            each = sum(math.lgamma(count + evenness) - math.lgamma(evenness) for count in counts)
+            return math.lgamma(rows + len(counts) * evenness) - math.lgamma(len(counts) * evenness) - each
+
+        return cost(1) - min(cost(2**power) for power in range(11))
 
     def root(self, depth: int | None = None) -> Place:
         """The root, from which formulas may nest `depth` aggregates."""
