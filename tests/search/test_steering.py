@@ -4,6 +4,8 @@ import pytest
 
 import sqlfe
 from sqlfe.formula.nodes import Aggregate, Applied, walk
+from sqlfe.formula.wording import notation
+from sqlfe.search.guided import OPERATORS
 from tests.bench import formulas_of, shop_bench
 
 LINES = """
@@ -28,6 +30,32 @@ def operators_of(features):
 def test_only_the_named_operators_are_used(bench, stage):
     features = bench.discover(stages=[getattr(sqlfe, stage)(operators=["sum", "Max"])])
     assert features.names and operators_of(features) <= {"Sum", "Max"}
+
+
+@pytest.mark.parametrize(
+    "operators", [["Sum", "Max"], ["Sum", "Within"], ["Sum", "Selection"], ["Share", "Selection"]]
+)
+def test_guided_uses_no_other_operator_inside_its_own(bench, operators):
+    """Nor does it take one over from a stage before it."""
+    features = bench.discover(
+        stages=[sqlfe.Aggregates(candidates=60), sqlfe.Guided(operators=operators)], max_features=None
+    )
+    guided = [feature.formula for feature in features.features if feature.stage == "guided"]
+    used = {node.op for node in walk(guided) if isinstance(node, Applied)}
+    implied = [inner for outer, inner in [("Within", "Age"), ("Share", "Count")] if outer in operators]
+    assert guided and used & set(OPERATORS) <= {*operators, *implied}
+
+
+def test_guided_keeps_its_depth_after_a_deeper_stage(bench):
+    features = bench.discover(
+        stages=[sqlfe.Aggregates(candidates=60), sqlfe.Guided(depth=1)], max_features=None
+    )
+    texts = {
+        stage: [notation(f.formula) for f in features.features if f.stage == stage]
+        for stage in ("aggregates", "guided")
+    }
+    assert any("lines" in text for text in texts["aggregates"])
+    assert texts["guided"] and not any("lines" in text for text in texts["guided"])
 
 
 @each_stage

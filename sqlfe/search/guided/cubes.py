@@ -1,6 +1,6 @@
 """One scan, thousands of candidates: partial totals by example and bin, and the best that they hold."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,9 @@ from sqlfe.computing.requests import OWNER
 from sqlfe.formula.nodes import Aggregate, Node, call
 from sqlfe.formula.wording import notation
 from sqlfe.scoring.cubes import MAX, MEAN, MIN, ROWS, SUM, Cube
-from sqlfe.scoring.gain import Residuals, bin_numbers
+from sqlfe.scoring.gain import Residuals, bin_numbers, unit_for
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee
+from sqlfe.search.guided.operators import avoids
 from sqlfe.search.guided.splits import Split
 from sqlfe.search.guided.subjects import Selection, Subject
 
@@ -31,14 +32,14 @@ class Probe:
     split: Split
     measures: Sequence[Node]
 
-    def nominate(self, judges: Sequence[Residuals], enabled: Container[str]) -> list[list[Nominee]]:
+    def nominate(self, judges: Sequence[Residuals], banned: frozenset[str]) -> list[list[Nominee]]:
         """The best of the cube on each of several residuals."""
         cube = self._cube()
-        return [self._best(cube, residuals, enabled) if len(cube.owners) else [] for residuals in judges]
+        return [self._best(cube, residuals, banned) if len(cube.owners) else [] for residuals in judges]
 
-    def _best(self, cube: Cube, residuals: Residuals, enabled: Container[str]) -> list[Nominee]:
+    def _best(self, cube: Cube, residuals: Residuals, banned: frozenset[str]) -> list[Nominee]:
         steps, owners = self.split.steps, self.rows.owners
-        gains = self._gains(cube, residuals)
+        gains = self._gains(cube, residuals, banned)
         rows_by_bin = np.bincount(cube.bins, cube.partials[0, :, ROWS], len(self.split.arms) + 1)
         nominees: list[Nominee] = []
         taken: dict[tuple[int, ...], int] = {}
@@ -52,8 +53,8 @@ class Probe:
             # Neighbouring thresholds of one statistic are near-copies, and would crowd out the rest.
             bins = self.split.bins_of(position)
             kind = (measure, statistic, bins[0])
-            formula = self._formula(measure, statistic, where, enabled)
-            if formula is None or taken.get(kind, 0) > self.split.is_time:
+            formula = self._formula(measure, statistic, where)
+            if formula is None or taken.get(kind, 0) > self.split.is_time or not avoids(formula, banned):
                 continue
             taken[kind] = taken.get(kind, 0) + 1
             codes = bin_numbers(cube.values(np.array(bins), measure, statistic).astype(np.float64)[owners])
@@ -64,13 +65,17 @@ class Probe:
                 break
         return nominees
 
-    def _gains(self, cube: Cube, residuals: Residuals) -> np.ndarray:
+    def _gains(self, cube: Cube, residuals: Residuals, banned: frozenset[str]) -> np.ndarray:
         """Steps x measures x statistics, less the operand's price. 0 where something simpler does as well."""
         owners, bins = self.rows.owners, len(self.split.arms) + 1
         pairs = np.column_stack([np.bincount(owners, part, len(owners)) for part in residuals.pairs.T])
         steps = [(step.bin, step.restart, step.test is not None) for step in self.split.steps]
         steps += [(n, n == 0, n == bins - 1) for n in range(bins)]
         found = cube.gains(np.array(steps), pairs)
+        if "Count" in banned:
+            found[:, 0, SUM] = 0
+        if "Share" in banned:
+            found[:, 0, MEAN] = 0
         gains, untested = found[:-bins], found[-1]
         # A statistic that is NULL without rows can pass for their count, and brings its own noise along.
         simpler = np.zeros_like(gains) + untested
@@ -80,19 +85,17 @@ class Probe:
         gains[:, 1:] -= PRICE_SHARE * (self.subject.price(1) - self.subject.price(0))
         return gains
 
-    def _formula(
-        self, measure: int, statistic: int, where: Selection, enabled: Container[str]
-    ) -> Node | None:
+    def _formula(self, measure: int, statistic: int, where: Selection) -> Node | None:
         subject = self.subject
         if measure == 0:
             rows, all_rows = (subject.aggregate("Count", (), tests) for tests in (where, self.where))
             if statistic == SUM:
-                return rows if "Count" in enabled else None
-            return call("Share", rows, all_rows) if "Share" in enabled and rows and all_rows else None
-        value, op = self.measures[measure - 1], _OPERATORS[statistic]
+                return rows
+            return call("Share", rows, all_rows) if rows and all_rows else None
+        value = self.measures[measure - 1]
         if value == subject.age:
-            op = "SinceLast" if statistic == MIN else ""
-        return subject.aggregate(op, (value,), where) if op in enabled else None
+            return subject.aggregate("SinceLast", (value,), where) if statistic == MIN else None
+        return subject.aggregate(_OPERATORS[statistic], (value,), where)
 
     def _cube(self) -> Cube:
         route = self.subject.place.path[-1]
@@ -119,9 +122,12 @@ class Probe:
         result = self.rows.fetch(aggregates, by=self.split.bin)
         columns = dict(zip(aggregates, result.columns[2:], strict=True))
         partials = np.full((len(wanted), len(result), 4), np.nan, np.float32)
+        units = np.array([unit_for(abs(centre) + spread) for centre, spread in scales])
         with np.errstate(over="ignore"):
             for measure, parts in enumerate(wanted):
                 for slot, aggregate in parts.items():
-                    partials[measure, :, slot] = columns[aggregate].to_numpy()
+                    totals = columns[aggregate].to_numpy()
+                    is_plain = slot == ROWS or units[measure] == 1
+                    partials[measure, :, slot] = totals if is_plain else totals / units[measure]
         owners, bins = result[OWNER].to_numpy().astype(np.int32), result["by"].to_numpy().astype(np.uint8)
-        return Cube(owners, bins, partials, np.array(scales), len(self.rows.owners))
+        return Cube(owners, bins, partials, np.array(scales) / units[:, None], len(self.rows.owners))

@@ -1,12 +1,13 @@
 """One round of the Guided stage: look where the planner says, and admit the best of what is found."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, takewhile
 
 from sqlfe.formula.nodes import Node
 from sqlfe.search.guided import summaries
 from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
+from sqlfe.search.guided.operators import avoids
 from sqlfe.search.guided.planning import Planner
 from sqlfe.search.judge import prior_residuals, residuals_of
 from sqlfe.search.pool import Pool
@@ -29,10 +30,10 @@ _LUCK = 4.0
 class Rounds:
     """Keeps the best nominees from one round to the next. `leaders` are the latest round's best."""
 
-    def __init__(self, pool: Pool, planner: Planner, enabled: Container[str]) -> None:
+    def __init__(self, pool: Pool, planner: Planner, banned: frozenset[str]) -> None:
         self._pool = pool
         self._planner = planner
-        self._enabled = enabled
+        self._banned = banned
         self._shortlist: list[Nominee] = []
         self._prior = prior_residuals(pool.task)
         self._breadth_left = min(_BREADTH, int(self._prior.evidence / _EVIDENCE_EACH))
@@ -41,7 +42,7 @@ class Rounds:
     def compute(self, priced: Iterable[summaries.Priced]) -> None:
         """Put formulas forward. Those that are informative alone enter the pool at once."""
         pool = self._pool
-        prices = {f: price for f, price in priced if f and summaries.uses_only(f, self._enabled)}
+        prices = {f: price for f, price in priced if f and avoids(f, self._banned)}
 
         def nominee(formula: Node, values: Values) -> Nominee:
             pool.evaluator.remember(formula, values)
@@ -59,7 +60,7 @@ class Rounds:
         nominees = {nominee.formula: nominee for nominee in self._shortlist}
         strong: list[Nominee] = []
         in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
-        looks = pool.evaluator.engine.map(lambda probe: probe.nominate(judges, self._enabled), in_time)
+        looks = pool.evaluator.engine.map(lambda probe: probe.nominate(judges, self._banned), in_time)
         for (found, *alone), probe in zip(looks, probes, strict=False):
             self._planner.record(probe, found[0].merit(residuals) if found else 0)
             strong += chain(*alone)
@@ -68,13 +69,16 @@ class Rounds:
         best = ranked((n for n in nominees.values() if n.formula not in pool.judged_by), residuals)
         del best[_SHORTLIST:]
         self._shortlist = [nominee for _, nominee in best]
-        is_clear = any(merit > (1 - PRICE_SHARE) * nominee.price + _LUCK for merit, nominee in best)
+        clear = [nominee for merit, nominee in best if merit > (1 - PRICE_SHARE) * nominee.price + _LUCK]
         # Until some formula has paid its whole price, the best of thousands may be noise.
-        chosen = choose(best, residuals, _PER_ROUND) if is_clear or any(e.level for e in pool.built) else []
+        has_paid = any(entry.level for entry in pool.built) or any(
+            residuals.sure_gain(n.codes, n.is_category) > n.price + _LUCK for n in clear
+        )
+        chosen = choose(best, residuals, _PER_ROUND) if has_paid else []
         pool.admit({nominee.formula: nominee.price for nominee in chosen}, STAGE, informative_only=False)
         pool.judged_by |= dict.fromkeys(nominee.formula for nominee in chosen)
         self.leaders = [*chosen, *self._shortlist]
-        return is_clear
+        return bool(clear)
 
     def _broaden(self, strong: Sequence[Nominee]) -> None:
         best = [nominee for _, nominee in ranked(strong, self._prior)]

@@ -7,21 +7,15 @@ from itertools import chain, takewhile
 from sqlfe import progress
 from sqlfe.durations import Duration
 from sqlfe.search.guided import summaries
+from sqlfe.search.guided.operators import OPERATORS, left_out
 from sqlfe.search.guided.planning import Planner, without_time
 from sqlfe.search.guided.rounds import Rounds
 from sqlfe.search.guided.subjects import Subject, subjects
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
-from sqlfe.search.prior import AGGREGATES
-from sqlfe.search.rules import CALENDAR
 from sqlfe.search.settings import check_whole, chosen_operators
 from sqlfe.search.windows import given_windows
 
-OPERATORS = (
-    *AGGREGATES,
-    *("Selection", "Share", "Ratio", "Within", "LastRows", "Latest", "SinceLast", "SinceFirst", "MeanGap"),
-    *("Slope", "DecayedCount", "DecayedSum", "DecayedMean", "Age", "Days", *CALENDAR),
-)
 # Under this many of the best selections, the formulas that no cube holds are tried too.
 _SUMMARISED = 3
 
@@ -56,7 +50,7 @@ class Guided:
         task, tables = pool.task, self.prepare(pool)
         enabled = chosen_operators("Guided", self.operators, OPERATORS)
         planner = Planner(pool)
-        rounds = Rounds(pool, planner, enabled)
+        rounds = Rounds(pool, planner, left_out(enabled))
         priced = list(summaries.on_root(task, task.root(self.depth), enabled))
         for subject in tables:
             priced += [

@@ -1,7 +1,7 @@
 """A related table as the Guided stage sees it: what can be summed there, and what can be tested."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from sqlfe.formula.nodes import Aggregate, Call, Column, Node, Recency, call
 from sqlfe.formula.operator import Kind
 from sqlfe.search.guided import splits
 from sqlfe.search.guided.comparisons import against_root
+from sqlfe.search.guided.operators import avoids, left_out
 from sqlfe.search.guided.splits import Split
 from sqlfe.search.places import Place
 from sqlfe.search.pool import Pool, best_first
@@ -108,7 +109,7 @@ class Subject:
 
 
 def subjects(
-    pool: Pool, root: Place, enabled: Container[str], windows: Sequence[Window] | None
+    pool: Pool, root: Place, enabled: Collection[str], windows: Sequence[Window] | None
 ) -> list[Subject]:
     """The nearest related tables that have rows."""
     places = [child.place for child in root.children]
@@ -125,14 +126,15 @@ def _subject(
     pool: Pool,
     root: Place,
     place: Place,
-    enabled: Container[str],
+    enabled: Collection[str],
     given: Sequence[Window] | None,
     price: float,
 ) -> Subject:
     survey, path, clock, age = pool.evaluator.survey, place.path, place.clock, age_of(place)
     timed = [age] if age else []
     plain = usable_values(survey, place, enabled, place.identifiers)
-    values = [*timed, *_most_promising(pool, place, plain)[: branch_width(pool.evaluator.examples, path[-1])]]
+    promising = _most_promising(pool, place, plain, left_out(enabled))
+    values = [*timed, *promising[: branch_width(pool.evaluator.examples, path[-1])]]
     sample = survey.sample(path, values)
     found: list[Split] = []
     windows: Sequence[Window] = ()
@@ -162,15 +164,26 @@ def _subject(
     return Subject(place, branch, sample, survey.examples_sampled(path), age, recency, windows, found, price)
 
 
-def _most_promising(pool: Pool, place: Place, plain: Sequence[Node]) -> list[Node]:
+def _most_promising(pool: Pool, place: Place, plain: Sequence[Node], banned: frozenset[str]) -> list[Node]:
     """`plain` and a few nested aggregates, first those that the best formulas so far read."""
     proven: dict[Node, None] = {}
     for entry in best_first(pool.built):
         if isinstance(entry.formula, Aggregate) and (entry.formula.route,) == place.path:
             proven |= dict.fromkeys(needs.row_values([entry.formula]))
-    nested = [value for value in proven if isinstance(value, Aggregate) and value not in plain][:MAX_NESTED]
-    usable = {*plain, *nested}
+    nested = [
+        value
+        for value in proven
+        if isinstance(value, Aggregate)
+        and value not in plain
+        and _depth(value) <= place.depth_left
+        and avoids(value, banned)
+    ]
+    usable = {*plain, *nested[:MAX_NESTED]}
     return list(dict.fromkeys([*(value for value in proven if value in usable), *plain]))
+
+
+def _depth(formula: Node) -> int:
+    return isinstance(formula, Aggregate) + max(map(_depth, formula.children), default=0)
 
 
 def _is_testable(value: Node) -> bool:

@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Node, call, walk
+from sqlfe.formula.nodes import Column, Cutoff, Node, call, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.search.guided.subjects import Selection, Subject
 from sqlfe.search.places import Place
@@ -135,13 +135,3 @@ def _spread(items: Sequence, most: int) -> list:
     """Up to `most` items, evenly spaced and away from the ends."""
     positions = (int((n + 0.5) * len(items) / most) for n in range(most))
     return list(dict.fromkeys(items[position] for position in positions)) if items else []
-
-
-def uses_only(formula: Node, enabled: Container[str]) -> bool:
-    """Whether the outermost aggregates of `formula`, and any operator that joins them, are enabled."""
-    if isinstance(formula, Aggregate):
-        return formula.op in enabled
-    op = getattr(formula, "op", None)
-    return op not in ("Ratio", "Share") or (
-        op in enabled and all(uses_only(part, enabled) for part in formula.operands)
-    )
