@@ -9,7 +9,8 @@ import numpy as np
 
 from sqlfe.scoring.gain import Residuals, lumped, tamed
 
-# OpenMP threads spin against each other on a busy machine, so each model gets one, and folds run side by side.
+GROUP_ROWS = 100
+# OpenMP threads spin against each other on a busy machine, so each model gets one. Folds run side by side.
 SETTINGS = {
     "num_threads": 1,
     "deterministic": True,
@@ -44,9 +45,13 @@ def cross_fit(
     trees: int = 40,
     leaves: int = 12,
     column_share: float = 0.5,
+    group_rows: int = GROUP_ROWS,
     seed: int = 0,
 ) -> Fit:
-    """Fit on all folds but one, for each fold. `columns` are codes; `classes` is 0 for a numerical target."""
+    """Fit on all folds but one, for each fold. `columns` are codes; `classes` is 0 for a numerical target.
+
+    A split on a category needs `group_rows` rows on either side.
+    """
     y, classes = lumped(y) if classes else (tamed(y), 0)
     x = np.array(columns, np.float32).reshape(len(columns), len(y)).T
     x[x == 0] = np.nan
@@ -54,6 +59,7 @@ def cross_fit(
         SETTINGS | objective(classes) | {"seed": seed, "num_leaves": leaves, "learning_rate": 6 / trees}
     )
     settings |= {"feature_fraction": column_share, "min_data_in_leaf": int(np.clip(len(y) // 40, 3, 30))}
+    settings["min_data_per_group"] = group_rows
     categories = np.flatnonzero(is_category).tolist()
     data = lightgbm.Dataset(x, y, categorical_feature=categories, params=settings).construct()
     predicted = np.empty((len(y), classes) if classes else len(y))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.scoring import linear
-from sqlfe.scoring.boosting import Fit, cross_fit
+from sqlfe.scoring.boosting import GROUP_ROWS, Fit, cross_fit
 from sqlfe.scoring.gain import Residuals, bin_numbers, lumped, tamed
 from sqlfe.search.pool import Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
@@ -60,7 +60,14 @@ def _discounted(task: Task, residuals: Residuals) -> tuple[Residuals, float]:
     return Residuals(residuals.pairs / effect), effect
 
 
-def boosted(task: Task, entries: Sequence[Entry], folds: np.ndarray, trees: int, column_share: float) -> Fit:
+def boosted(
+    task: Task,
+    entries: Sequence[Entry],
+    folds: np.ndarray,
+    trees: int,
+    column_share: float,
+    group_rows: int = GROUP_ROWS,
+) -> Fit:
     codes, is_category = [entry.codes for entry in entries], [entry.is_category for entry in entries]
     return cross_fit(
         codes,
@@ -70,5 +77,6 @@ def boosted(task: Task, entries: Sequence[Entry], folds: np.ndarray, trees: int,
         folds,
         trees=trees,
         column_share=column_share,
+        group_rows=group_rows,
         seed=task.seed,
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sqlfe.scoring.boosting import GROUP_ROWS
 from sqlfe.search.judge import MIN_ROWS, boosted, design_effect, prior_residuals
 from sqlfe.search.lasting import lasting, steadiness
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
@@ -44,7 +45,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
     if len(contenders) < 2:
         return contenders[:most]
-    worth = _worth(task, contenders, native, _TREES, _COLUMN_SHARE)
+    worth = _worth(task, contenders, native, _TREES, _COLUMN_SHARE, GROUP_ROWS)
     ranked = sorted(contenders, key=lambda entry: (-worth[entry], -entry.level))
     kept = [
         entry
@@ -57,7 +58,9 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     ]
     # Trees that see few columns spread their splits over near-equals. Shown all, they pick the best.
     head = list(dict.fromkeys([*best_first(kept)[:3], *kept[:_HEAD]]))
-    worth = _worth(task, head, native[:_HEAD], _TREES // 2, 1.0) if head else {}
+    # On few rows they could not split a category at all, and would rank it last however strong it is.
+    group_rows = min(GROUP_ROWS, len(task.y) // 10)
+    worth = _worth(task, head, native[:_HEAD], _TREES // 2, 1.0, group_rows) if head else {}
     return sorted(kept, key=lambda entry: -worth.get(entry, 0))[:most]
 
 
@@ -74,7 +77,12 @@ def _general(pool: Pool, entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _worth(
-    task: Task, entries: Sequence[Entry], native: Sequence[Entry], trees: int, column_share: float
+    task: Task,
+    entries: Sequence[Entry],
+    native: Sequence[Entry],
+    trees: int,
+    column_share: float,
+    group_rows: int,
 ) -> dict[Entry, float]:
     """How much trees lean on each entry, fitted on either half of the rows; less if its values drift."""
     halves, weights = np.arange(len(task.y)) % 2, (0.5, 0.5)
@@ -82,6 +90,6 @@ def _worth(
         # The model without the earlier half shows what has mattered lately, the best guide to what will.
         halves = times.argsort(kind="stable").argsort() * 2 // len(times)
         weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
-    usage = boosted(task, [*entries, *native], halves, trees, column_share).usage
+    usage = boosted(task, [*entries, *native], halves, trees, column_share, group_rows).usage
     worth = (weights @ np.sqrt(usage))[: len(entries)] * steadiness(task, entries) ** _DRIFT_POWER
     return dict(zip(entries, worth.round(6), strict=True))
