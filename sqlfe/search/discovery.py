@@ -17,9 +17,11 @@ from sqlfe.search.cautions import overwritten_times, time_cautions
 from sqlfe.search.clock import Clock
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.guided import Guided
+from sqlfe.search.holdout import held_out_scores
 from sqlfe.search.interactions.stage import default_stage
 from sqlfe.search.labels import read_labels
 from sqlfe.search.leaks import copies_of_target
+from sqlfe.search.models import check_suits
 from sqlfe.search.places import Map, Place
 from sqlfe.search.pool import NATIVE, Pool, Stage, best_first
 from sqlfe.search.question import ask, located
@@ -69,6 +71,7 @@ def discover(
         progress.advance("Reading", 0)
         most = round((sample_rows or sampling.MAX_EXAMPLES) / (1 - min(holdout, 0.5)))
         labelled, total = read_labels(wh, context, question.target, question.where, task, most, seed)
+        check_suits(model, bool(labelled.classes))
         notes = []
         if once := sampling.one_per_entity(labelled):
             labelled = once
@@ -100,8 +103,6 @@ def discover(
         else:
             chosen = select(pool, max_features)
         if held is not None and bayes is None:
-            from sqlfe.search.holdout import held_out_scores
-
             progress.advance("Scoring held-out rows", 0)
             with clock.enforced(wh.engine, searching=False):
                 scores = held_out_scores(pool, chosen, held, split)

@@ -8,6 +8,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from sqlfe.features.records import Holdout
+from sqlfe.scoring.gain import unit_for
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.labels import Labelled
 from sqlfe.search.models import fitted, matrix
@@ -33,16 +34,19 @@ def held_out_scores(pool: Pool, chosen: Sequence[Entry], held: Labelled, split: 
     unseen = Evaluator(held.examples).values(formulas)
     x, y = matrix([values.take(slice(rows)) for values in learned.values()]), task.y[:rows]
     x_held = matrix([unseen[formula].coded_as(learned[formula]) for formula in formulas])
-    metric = metric_of(task.classes)
+    metric, y_held = metric_of(task.classes), held.y
+    if not task.classes:
+        unit = unit_for(np.abs(y).max())
+        y, y_held = y / unit, y_held / unit
 
     def score(features: int) -> float:
         width = len(native) + features
         if not width or not np.ptp(y):
             constant = (DummyClassifier if task.classes else DummyRegressor)().fit(y[:, None], y)
-            return _measured(metric, constant, held.y[:, None], held.y)
+            return _measured(metric, constant, y_held[:, None], y_held)
         is_category = [entry.is_category for entry in entries[:width]]
         model = fitted(task.model, x[:, :width], is_category, y, bool(task.classes), task.seed)
-        return _measured(metric, model, x_held[:, :width], held.y)
+        return _measured(metric, model, x_held[:, :width], y_held)
 
     sizes = sorted(
         {0, len(chosen), *(size for size in _CURVE if size < len(chosen) and not task.clock.stopped_early)},

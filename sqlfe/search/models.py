@@ -5,16 +5,27 @@ from typing import Any
 
 import numpy as np
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from sqlfe.errors import TaskError
 from sqlfe.search.values import Values
 
 MAX_DUMMIES = 32
+
+
+def check_suits(model: Any, has_classes: bool) -> None:
+    """Refuse a classifier for numbers, and a regressor for classes."""
+    if isinstance(model, BaseEstimator) and (is_regressor if has_classes else is_classifier)(model):
+        task, other = ("classification", "regression") if has_classes else ("regression", "classification")
+        raise TaskError(
+            f"The model {type(model).__name__} is made for {other}, but the target calls for {task}. "
+            "Pass another `model`, or set `task`."
+        )
 
 
 def matrix(columns: Sequence[Values]) -> np.ndarray:
