@@ -1,8 +1,8 @@
 """Time and memory of a default run as the data grows or turns awkward, on DuckDB and on Spark.
 
     python -m benchmarks.scale FOLDER 1M 10M 100M --memory-limit 2GB
-    python -m benchmarks.scale FOLDER 10M --sample-rows 100000
-    python -m benchmarks.scale FOLDER 1M 10M --spark 'local-cluster[2,1,1024]'
+    python -m benchmarks.scale FOLDER 10M --score --sample-rows 80000
+    python -m benchmarks.scale FOLDER 2M 10M --spark 'local-cluster[2,1,1024]'
 
 Data is written under FOLDER once. Each case runs in a process of its own and prints a line of JSON.
 """
@@ -20,11 +20,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import pyarrow as pa
+
 import sqlfe
 from benchmarks import scale_data
 
 
 class Meter(dict):
+    """The figures of one case."""
+
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
         wall, cpu = time.perf_counter(), time.process_time()
@@ -53,6 +57,21 @@ class Meter(dict):
         engine.fetch, engine.store, self.sizes = fetched, stored, sizes
 
 
+def score(features: sqlfe.FeatureSet, learned: pa.Table, folder: Path) -> float:
+    """The AUC, on 100,000 customers of another warehouse, of one LightGBM fitted on all `learned` rows."""
+    from lightgbm import LGBMClassifier
+    from sklearn.metrics import roc_auc_score
+
+    def frame(rows: pa.Table) -> Any:
+        return rows.select(features.names).to_pandas(strings_to_categorical=True)
+
+    other = scale_data.write(scale_data.UNSEEN, folder / "unseen")
+    unseen = features.transform(sqlfe.connect(other))
+    model = LGBMClassifier(n_estimators=150, learning_rate=0.05, num_leaves=15, n_jobs=1, verbose=-1)
+    model.fit(frame(learned), learned["churned"].to_numpy())
+    return round(roc_auc_score(unseen["churned"].to_numpy(), model.predict_proba(frame(unseen))[:, 1]), 4)
+
+
 def run(case: str, options: argparse.Namespace) -> Meter:
     meter = Meter(case=case)
     with meter.timing("connect"):
@@ -74,7 +93,9 @@ def run(case: str, options: argparse.Namespace) -> Meter:
             elif options.parquet:
                 features.to_parquet(wh, Path(out) / "features.parquet")
             else:
-                meter["result_mb"] = features.transform(wh).nbytes >> 20
+                meter["result_mb"] = (result := features.transform(wh)).nbytes >> 20
+    if options.score:
+        meter["auc"] = score(features, result, options.folder)
     if options.spark:
         meter |= {"queries": len(meter.sizes), "mb_to_driver": round(sum(meter.sizes) / 2**20, 1)}
     return meter
@@ -87,6 +108,7 @@ def main() -> None:
     parser.add_argument("--memory-limit")
     parser.add_argument("--sample-rows", type=int)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--score", action="store_true", help="measure the AUC on unseen customers")
     parser.add_argument("--parquet", action="store_true", help="write the result, rather than hold it")
     parser.add_argument("--spark", metavar="MASTER")
     options = parser.parse_args()

@@ -23,6 +23,7 @@ class Shape:
     products: int = 50
     stores: int = 0
     own_cutoffs: bool = False
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class TPCH:
 MILLION = 1_000_000
 CASES: dict[str, Shape | TPCH] = {
     **{f"{n}M": Shape(n * 10_000, n * MILLION) for n in (1, 10, 100)},
-    **{f"{n}M-same-root": Shape(20_000, n * MILLION) for n in (2, 10)},
+    "2M": Shape(100_000, 2 * MILLION),
     **{
         f"{name}-{n}M": shape
         for n in (10, 100)
@@ -50,6 +51,7 @@ CASES: dict[str, Shape | TPCH] = {
     },
     **{f"tpch-{scale}": TPCH(scale) for scale in (1, 10)},
 }
+UNSEEN = Shape(100_000, 10 * MILLION, seed=1)
 
 _TPCH_LABELS = """
     SELECT c_custkey, DATE '1997-06-01' AS as_of, c_custkey NOT IN (
@@ -58,7 +60,7 @@ _TPCH_LABELS = """
     FROM customer
 """
 _MACROS = """
-    CREATE MACRO uniform(n, salt) AS (hash(n * 64 + salt) >> 11) / 9007199254740992;
+    CREATE MACRO uniform(n, salt) AS (hash(n * 64 + salt + 16 * {seed}) >> 11) / 9007199254740992;
     CREATE MACRO taste(customer) AS uniform(customer, 1);
     CREATE MACRO spending(customer) AS uniform(customer, 2);
 """
@@ -103,7 +105,7 @@ def write(shape: Shape | TPCH, folder: Path) -> Path:
     settings = {**vars(shape), "own_cutoffs": int(shape.own_cutoffs), "store": store}
     with duckdb.connect(config={"memory_limit": "2GB"}) as connection:
         connection.execute("SET enable_progress_bar = false").fetchall()
-        connection.execute(_MACROS).fetchall()
+        connection.execute(_MACROS.format(seed=shape.seed)).fetchall()
         for name, query in tables.items():
             if not (path := folder / f"{name}.parquet").exists():
                 draft = folder / f".{name}"

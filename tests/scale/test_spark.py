@@ -22,7 +22,7 @@ from sqlfe.compiler.syntax import fill
 from sqlfe.errors import EngineError, OutputError, SourceError, TaskError
 from tests.exports import shop as tiny
 from tests.formulas import feature_set
-from tests.scale.shop import TASK, assert_same_values, cached_and_views
+from tests.scale.shop import NARROW, TASK, assert_same_values, cached_and_views
 from tests.servers import require_module
 
 
@@ -78,6 +78,12 @@ def test_features_found_on_either_engine_have_the_same_values_on_both_and_score_
         scores.append(roc_auc_score(y[1::2], model.fit(x[::2], y[::2]).predict_proba(x[1::2])[:, 1]))
     assert min(scores) > 0.65
     assert abs(scores[0] - scores[1]) < 0.01
+
+
+def test_the_other_stages_and_the_predictor_run_there_too(on_spark, data):
+    stages = [*NARROW, sqlfe.Interactions(), sqlfe.Trees(count=2)]
+    outputs = sqlfe.fit_predictor(on_spark, **TASK, stages=stages, holdout=0).outputs()
+    assert_same_values(outputs, outputs.transform(sqlfe.connect(data)), outputs.transform(on_spark))
 
 
 def test_a_search_leaves_nothing_in_the_session(searched):
