@@ -16,10 +16,10 @@ from sqlfe.formula.nodes import (
     Recency,
     RootValue,
 )
+from sqlfe.formula.operators.conditions import WINDOWS
 
 Style = Literal["notation", "words", "slug"]
 
-_WINDOWS = ("Within", "WithinMonths", "LastRows")
 _EXTREME_AGES = {
     "Min": "the days since the latest {x} of {rows}",
     "Max": "the days since the earliest {x} of {rows}",
@@ -59,7 +59,7 @@ def _spelt_out(node: Node, style: Style) -> str:
         case Constant(value=str(text)):
             return text if style == "slug" else repr(text)
         case Constant(value=value):
-            digits = f"{value:.10g}"
+            digits = f"{value:.10g}" if abs(float(value)) < 1e9 else f"{value:.15g}"
             return digits.replace("-", "m").replace(".", "p") if style == "slug" else digits
         case Cutoff():
             return pick("cutoff", "the cutoff", "cutoff")
@@ -98,6 +98,8 @@ def _spelt_out(node: Node, style: Style) -> str:
     if style == "words" and node.args and isinstance(inner := node.args[0], Applied):
         if inner.op == "Age" and node.op in _EXTREME_AGES:
             template, slots["x"] = _EXTREME_AGES[node.op], _Operand(inner.args[:1], style)
+        elif isinstance(inner, Aggregate) and node.op == "Latest":
+            template = "for the latest of {rows}, {x}"
         elif isinstance(inner, Aggregate):
             template = template.replace(" {x} of {rows}", ", over {rows}, of {x}")
     return template.format(rows=_rows(node, style), **slots)
@@ -108,7 +110,7 @@ def _rows(node: Aggregate, style: Style) -> str:
     if style == "slug":
         return "_".join([*(link.label for link in node.route), *(written(t, style) for t in node.where)])
     # In words, a window follows its table as a phrase: "orders in the last 30 days where ...".
-    windows = [t for t in node.where if style == "words" and isinstance(t, Applied) and t.op in _WINDOWS]
+    windows = [t for t in node.where if style == "words" and isinstance(t, Applied) and t.op in WINDOWS]
     rows = " ".join([".".join(link.label for link in node.route), *(written(t, style) for t in windows)])
     tests = " and ".join(written(test, style) for test in node.where if test not in windows)
     return f"{rows} where {tests}" if tests else rows

@@ -84,7 +84,9 @@ OPERATORS = (
         "square_{x}",
     ),
     _on_numbers("Abs", 1, "ABS($x)", "the size of {x}", "Abs({x})", "abs_{x}"),
-    _on_numbers("Root", 1, "SQRT(ABS($x))", "the square root of the size of {x}", "Root({x})", "root_{x}"),
+    _on_numbers(
+        "Root", 1, "SQRT(ABS($x))", "the square root of the size of {x}", "Sqrt(Abs({x}))", "sqrt_abs_{x}"
+    ),
     _on_numbers(
         "Logistic",
         1,

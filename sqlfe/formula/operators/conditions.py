@@ -3,6 +3,8 @@
 from sqlfe.formula.operator import Kind, Operator
 
 NUMBER, TIME, TEST = Kind.NUMBER, Kind.TIME, Kind.TEST
+# The tests that say how recent a row is.
+WINDOWS = ("Within", "WithinMonths", "LastRows")
 
 OPERATORS = (
     Operator("AtMost", (NUMBER, NUMBER), TEST, "$x <= $y", "{x} is at most {y}", "{x} <= {y}", "{x}_le_{y}"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sqlfe.formula.nodes import Aggregate, Applied, Call, Node
+from sqlfe.formula.operators.conditions import WINDOWS
 from sqlfe.search.prior import AGGREGATES, SELECTION
 from sqlfe.search.rules import CALENDAR
 
@@ -11,7 +12,6 @@ OPERATORS = (
     *(SELECTION, "Share", "Ratio", "Within", "LastRows", "Latest", "SinceLast", "SinceFirst", "MeanGap"),
     *("Slope", "DecayedCount", "DecayedSum", "DecayedMean", "Age", "Days", *CALENDAR),
 )
-_WINDOWS = ("Within", "WithinMonths", "LastRows")
 # An operator that is defined by another may use it, though the user left that one out.
 _IMPLIED = {"Share": "Count"} | dict.fromkeys(
     ("Within", "HalfLife", "SinceLast", "SinceFirst", "MeanGap", "Slope"), "Age"
@@ -28,7 +28,7 @@ def avoids(formula: Node, banned: frozenset[str]) -> bool:
     if not banned or not isinstance(formula, Applied):
         return True
     tests = formula.where if isinstance(formula, Aggregate) else ()
-    selects = not all(isinstance(test, Call) and test.op in _WINDOWS for test in tests)
+    selects = not all(isinstance(test, Call) and test.op in WINDOWS for test in tests)
     if formula.op in banned or (selects and SELECTION in banned):
         return False
     inside = banned - {_IMPLIED.get(formula.op)}
