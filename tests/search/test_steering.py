@@ -99,3 +99,12 @@ def test_max_features_keeps_the_best(bench):
     few = bench.discover(max_features=3)
     assert len(few) == 3 and few.features[0].level > 0.3
     assert bench.discover(max_features=0).names == []
+
+
+def test_an_excluded_cutoff_gives_no_calendar_parts():
+    bench = shop_bench("""
+        UPDATE people SET as_of = as_of - to_days(id % 60);
+        UPDATE people SET y = (isodow(as_of) > 5)::INT;
+    """)
+    assert formulas_of(bench.discover())[0] == "WeekDay(cutoff)"
+    assert not any("cutoff" in text for text in formulas_of(bench.discover(exclude=["as_of"])))

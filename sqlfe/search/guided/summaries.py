@@ -30,7 +30,8 @@ def on_root(task: Task, root: Place, enabled: Container[str]) -> Iterator[Priced
     """Columns of lookups, parts of the root's times, and calendar parts of the cutoff."""
     found = [value for value in root.values if value.kind is not Kind.TIME and value not in root.own_columns]
     found += [number for numbers in time_numbers(root, enabled).values() for number in numbers]
-    if (times := task.labelled.times) is not None and len(np.unique(times)) >= _MIN_CUTOFFS:
+    times, is_excluded = task.labelled.times, (task.context.root, task.context.cutoff) in task.map.excluded
+    if times is not None and not is_excluded and len(np.unique(times)) >= _MIN_CUTOFFS:
         parts = (part for part, days in _PERIODS.items() if part in enabled and np.ptp(times) >= 1.5 * days)
         found += [call(part, Cutoff()) for part in parts]
     return ((formula, task.base_price + np.log(10 * len(found))) for formula in found)
@@ -108,7 +109,7 @@ def decayed(subject: Subject, measures: Sequence[Node], where: Selection = ()) -
     if not subject.age:
         return
     for window in _spread(subject.windows, 3):
-        weight = call("HalfLife", subject.age, window.days)
+        weight = call("HalfLife", subject.age, round(window.days) if window.months else window.days)
         count, price = subject.aggregate("DecayedCount", (weight,), where), subject.price(0, where) + 1
         yield count, price
         if where and count and (whole := subject.aggregate("DecayedCount", (weight,))):
