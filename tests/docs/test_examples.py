@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import duckdb
+import pyarrow.parquet as pq
 import pytest
 import sklearn.ensemble  # noqa: F401  (loads OpenMP, so that its threads can be limited)
 from threadpoolctl import threadpool_limits
@@ -26,10 +27,10 @@ def follow(demo, tmp_path, monkeypatch):
     """Runs a page's examples, and gives the variables that they leave."""
     shutil.copytree(demo, tmp_path / demo.name)
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names = {"sqlfe": sqlfe}
 
-    def run(path):
-        for language, code in blocks(ROOT / path):
+    def run(path, most=None):
+        for language, code in blocks(ROOT / path)[:most]:
             if language == "python":
                 exec(compile(code, ROOT / path, "exec"), names)
             elif language == "sh":
@@ -93,3 +94,13 @@ def test_scikit_learn(follow):
 def test_predictor(follow):
     left = follow("docs/predictor.md")
     assert sqlfe.load_predictor("predictor.json").to_sql() == left["predictor"].to_sql()
+
+
+def test_scale_without_a_cluster(follow, tmp_path):
+    for folder in ("lake", "scratch"):
+        (tmp_path / folder).mkdir()
+    with duckdb.connect("sqlfe-demo/shop.duckdb", read_only=True) as shop:
+        for name in ("labels", "customers", "tickets"):
+            shop.table(name).to_parquet(f"lake/{name}.parquet")
+    left = follow("docs/scale.md", most=1)
+    assert pq.read_table("features.parquet").shape == (left["wh"].rows("labels"), 4 + len(left["features"]))
