@@ -7,7 +7,8 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 
-from sqlfe.scoring.gain import Residuals, lumped, tamed
+from sqlfe.scoring.coarse import lumped, tamed
+from sqlfe.scoring.gain import Residuals
 
 GROUP_ROWS = 100
 # OpenMP threads spin against each other on a busy machine, so each model gets one. Folds run side by side.

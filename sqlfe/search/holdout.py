@@ -8,7 +8,7 @@ from sklearn import metrics
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from sqlfe.features.records import Holdout
-from sqlfe.scoring.gain import unit_for
+from sqlfe.scoring.coarse import unit_for
 from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.labels import Labelled
 from sqlfe.search.models import fitted, matrix

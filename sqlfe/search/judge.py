@@ -6,7 +6,8 @@ import numpy as np
 
 from sqlfe.scoring import linear
 from sqlfe.scoring.boosting import GROUP_ROWS, Fit, cross_fit
-from sqlfe.scoring.gain import Residuals, bin_numbers, lumped, tamed
+from sqlfe.scoring.coarse import bin_numbers, lumped, tamed
+from sqlfe.scoring.gain import Residuals
 from sqlfe.search.pool import Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
 from sqlfe.search.task import Task

@@ -9,11 +9,12 @@ import numpy as np
 
 from sqlfe.formula.context import Context
 from sqlfe.schema import Role
-from sqlfe.scoring.gain import MAX_CLASSES
+from sqlfe.scoring.coarse import MAX_CLASSES
 from sqlfe.scoring.modl import Target
 from sqlfe.search.clock import Clock
 from sqlfe.search.labels import Labelled
-from sqlfe.search.places import MAX_DEPTH, Map, Place
+from sqlfe.search.places import MAX_DEPTH, Place
+from sqlfe.search.steps import Map
 
 FOLDS = 4
 # With more rows than this for each class, parts cost more than an even spread of classes can save.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sqlfe.features.records import Spread
-from sqlfe.scoring.gain import bin_categories, bin_numbers
+from sqlfe.scoring.coarse import bin_categories, bin_numbers
 
 
 @dataclass(frozen=True, eq=False)

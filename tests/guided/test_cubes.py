@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from sqlfe.scoring.coarse import bin_numbers
 from sqlfe.scoring.cubes import MAX, MEAN, MIN, SUM, Cube
-from sqlfe.scoring.gain import SHRINKAGE, Residuals, bin_numbers
+from sqlfe.scoring.gain import SHRINKAGE, Residuals
 
 OWNERS, BINS = 300, 4
 

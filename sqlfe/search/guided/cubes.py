@@ -9,8 +9,9 @@ from sqlfe.computing.branch import Branch
 from sqlfe.computing.requests import OWNER
 from sqlfe.formula.nodes import Aggregate, Node, call
 from sqlfe.formula.wording import notation
+from sqlfe.scoring.coarse import bin_numbers, unit_for
 from sqlfe.scoring.cubes import MAX, MEAN, MIN, ROWS, SUM, Cube
-from sqlfe.scoring.gain import Residuals, bin_numbers, unit_for
+from sqlfe.scoring.gain import Residuals
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee
 from sqlfe.search.guided.operators import avoids
 from sqlfe.search.guided.splits import Split

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from sqlfe.scoring.gain import lumped, tamed
+from sqlfe.scoring.coarse import lumped, tamed
 from sqlfe.search import models
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.task import Task

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from sqlfe.scoring import interaction, interaction_neighbours
-from sqlfe.scoring.gain import bin_numbers, lumped
+from sqlfe.scoring.coarse import bin_numbers, lumped
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.task import Task
 
