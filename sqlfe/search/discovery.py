@@ -8,7 +8,8 @@ from sqlfe import progress
 from sqlfe.durations import Duration
 from sqlfe.errors import TaskError
 from sqlfe.features.feature_set import FeatureSet
-from sqlfe.features.records import Findings
+from sqlfe.features.records import Findings, Holdout, Model, Remark
+from sqlfe.formula.nodes import Route
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search import aggregates, results, sampling
 from sqlfe.search.aggregates import Aggregates
@@ -19,14 +20,15 @@ from sqlfe.search.evaluator import Evaluator
 from sqlfe.search.guided import Guided
 from sqlfe.search.holdout import held_out_scores
 from sqlfe.search.interactions.stage import default_stage
-from sqlfe.search.labels import read_labels
+from sqlfe.search.labels import Labelled, read_labels
 from sqlfe.search.leaks import copies_of_target
 from sqlfe.search.models import check_suits
-from sqlfe.search.places import Map, Place
-from sqlfe.search.pool import NATIVE, Pool, Stage, best_first
-from sqlfe.search.question import ask, located
+from sqlfe.search.places import Place
+from sqlfe.search.pool import NATIVE, Entry, Pool, Stage, best_first
+from sqlfe.search.question import Excluded, ask, located
 from sqlfe.search.selection import select
 from sqlfe.search.settings import check_choice, check_number, check_whole
+from sqlfe.search.steps import Map
 from sqlfe.search.task import Task
 from sqlfe.warehouse import Warehouse
 
@@ -72,12 +74,7 @@ def discover(
         most = round((sample_rows or sampling.MAX_EXAMPLES) / (1 - min(holdout, 0.5)))
         labelled, total = read_labels(wh, context, question.target, question.where, task, most, seed)
         check_suits(model, bool(labelled.classes))
-        notes = []
-        if once := sampling.one_per_entity(labelled):
-            labelled = once
-            notes.append(
-                "An entity's rows nearly always share one label, so each entity was learned from once."
-            )
+        labelled, notes = _told_once(labelled)
         learning, held, split = sampling.split(labelled, holdout)
         reach = Map(wh, context, question.excluded)
         root = Place(reach, context.root)
@@ -85,29 +82,13 @@ def discover(
             stages = (stages or list)(default_stages(root, model))
             _check_stages(stages)
         sample = sampling.affordable(learning, held, root.children if stages else [], total, sample_rows)
-        learning, held, notes = sample.learning, sample.held, notes + sample.notes
-        evaluator = Evaluator(learning.examples, sample.survey)
-        job = Task(learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
-        copies = {
-            place: remark
-            for place, remark in (overwritten_times(job) | copies_of_target(job, evaluator)).items()
-            if place not in trusted
-        }
-        job = replace(job, map=Map(wh, context, question.excluded.union(copies), sample.too_heavy))
-
+        evaluator = Evaluator(sample.learning.examples, sample.survey)
+        job = Task(sample.learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
+        job, leaks = _without_leaks(job, evaluator, trusted, sample.too_heavy)
         pool = _searched(job, evaluator, stages)
-        progress.advance("Selecting", 0)
-        native, scores, bayes = best_first(pool.native), None, None
-        if model == BAYES:
-            chosen, native, bayes, scores = predictor_of(pool, max_features, held, split)
-        else:
-            chosen = select(pool, max_features)
-        if held is not None and bayes is None:
-            progress.advance("Scoring held-out rows", 0)
-            with clock.enforced(wh.engine, searching=False):
-                scores = held_out_scores(pool, chosen, held, split)
+        chosen, native, bayes, scores = _selected(pool, model, max_features, sample.held, split)
 
-    features, own = results.described(chosen, context), results.described(native, context)
+    notes += sample.notes
     if clock.stopped_early:
         notes.append(f"The search stopped early to keep within {time_budget:g} s. These are the best so far.")
     if holdout and scores is None:
@@ -115,25 +96,43 @@ def discover(
     if stages and not chosen:
         notes.append(
             f"No feature was kept: of {pool.candidates - len(native):,} formulas tried "
-            f"on {len(learning):,} rows, none tells enough about the target to pay for its complexity."
+            f"on {len(job.y):,} rows, none tells enough about the target to pay for its complexity."
         )
+    features, own = results.described(chosen, context), results.described(native, context)
     context = results.narrowed(context, chosen)
     findings = Findings(
         task="classification" if job.classes else "regression",
         classes=job.classes,
-        rows=len(learning),
+        rows=len(job.y),
         labelled_rows=total,
         candidates=pool.candidates,
         stopped_early=clock.stopped_early,
         holdout=scores,
         skipped=tuple(results.skipped(pool)),
-        suspected=(*copies.values(), *results.suspects(job, [*chosen, *native], features + own)),
+        suspected=(*leaks, *results.suspects(job, [*chosen, *native], features + own)),
         cautions=tuple(time_cautions(job, context.schema.tables)),
         interactions=tuple(pool.interactions),
         notes=tuple(notes),
         model=bayes,
     )
     return FeatureSet(context, features, own, findings)
+
+
+def _told_once(labelled: Labelled) -> tuple[Labelled, list[str]]:
+    """One row for each entity if its rows only repeat its label, and a note to say so."""
+    if once := sampling.one_per_entity(labelled):
+        return once, ["An entity's rows nearly always share one label, so each entity was learned from once."]
+    return labelled, []
+
+
+def _without_leaks(
+    task: Task, evaluator: Evaluator, trusted: Excluded, too_heavy: frozenset[Route]
+) -> tuple[Task, list[Remark]]:
+    """`task` barred from `too_heavy` routes and from columns that give the target away, and why each does."""
+    suspects = overwritten_times(task) | copies_of_target(task, evaluator)
+    leaks = {place: remark for place, remark in suspects.items() if place not in trusted}
+    reach = Map(task.map.wh, task.context, task.map.excluded.union(leaks), too_heavy)
+    return replace(task, map=reach), list(leaks.values())
 
 
 def _searched(task: Task, evaluator: Evaluator, stages: Sequence[Stage]) -> Pool:
@@ -148,6 +147,23 @@ def _searched(task: Task, evaluator: Evaluator, stages: Sequence[Stage]) -> Pool
             if not task.clock.is_up():
                 stage.run(pool)
     return pool
+
+
+def _selected(
+    pool: Pool, model: Any, most: int | None, held: Labelled | None, split: str
+) -> tuple[list[Entry], list[Entry], Model | None, Holdout | None]:
+    """The features to keep, the root's own columns, the predictor if there is one, and held-out scores."""
+    progress.advance("Selecting", 0)
+    native, scores, bayes = best_first(pool.native), None, None
+    if model == BAYES:
+        chosen, native, bayes, scores = predictor_of(pool, most, held, split)
+    else:
+        chosen = select(pool, most)
+    if held is not None and bayes is None:
+        progress.advance("Scoring held-out rows", 0)
+        with pool.task.clock.enforced(pool.evaluator.engine, searching=False):
+            scores = held_out_scores(pool, chosen, held, split)
+    return chosen, native, bayes, scores
 
 
 def default_stages(root: Place, model: Any) -> list[Stage]:
