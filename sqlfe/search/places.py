@@ -126,7 +126,10 @@ class Place:
 
     def _routes_from(self, lookup: _Lookup) -> Iterator[tuple[Route, Used]]:
         for step in self.map.steps(lookup.table):
-            if step.is_history and not self.path and self._is_open(step, lookup.used):
+            # An excluded parent is never joined, but its children still share this row's key.
+            is_left_out = step.upward and step.link.table in self.map.excluded
+            is_versioned = step.is_history and self._is_open(step, lookup.used)
+            if not self.path and (is_versioned or (is_left_out and step.relationship not in lookup.used)):
                 yield from self._siblings(lookup.via, step, (*lookup.used, step.relationship))
             if not step.upward and not step.single and self._is_open(step, lookup.used):
                 above = lookup.last if lookup.last and lookup.last.upward else None

@@ -109,6 +109,7 @@ def _columns_read(wh: Warehouse, root: str, label: Sql) -> set[str]:
 def _connected(wh: Warehouse, context: Context, excluded: set[str | tuple[str, str]]) -> set[str]:
     reached = [context.root]
     joined = [{link.parent, link.child} for link in context.schema.relationships]
+    joined += [{r.child for r in context.schema.relationships if r.parent == name} for name in excluded]
     joined += [{place[0] for place in key if place not in excluded} for key in wh.shared_keys]
     for table in reached:
         for tables in joined:

@@ -6,7 +6,7 @@ import sqlfe
 from sqlfe.formula.nodes import Aggregate, Applied, walk
 from sqlfe.formula.wording import notation
 from sqlfe.search.guided import OPERATORS
-from tests.bench import formulas_of, shop_bench
+from tests.bench import Bench, formulas_of, shop_bench
 
 LINES = """
     CREATE OR REPLACE TABLE orders AS SELECT row_number() OVER (ORDER BY person, placed, amount) AS id, *
@@ -99,6 +99,18 @@ def test_max_features_keeps_the_best(bench):
     few = bench.discover(max_features=3)
     assert len(few) == 3 and few.features[0].level > 0.3
     assert bench.discover(max_features=0).names == []
+
+
+def test_an_excluded_parent_leaves_its_other_children_in_reach():
+    bench = Bench(
+        """CREATE TABLE people AS SELECT range AS id, range % 3 AS tier FROM range(300);
+        CREATE TABLE labels AS SELECT id AS person, CAST(tier = 0 AS INT) AS y FROM people;
+        CREATE TABLE orders AS SELECT id AS person, 10 * tier + range AS amount FROM people, range(2)""",
+        "labels.person -> people.id",
+        "orders.person -> people.id",
+        root="labels",
+    )
+    assert set(bench.discover(exclude=["people"]).reads()) == {"labels", "orders"}
 
 
 def test_an_excluded_cutoff_gives_no_calendar_parts():
