@@ -23,7 +23,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedShuffleSplit
 
-PEER_OPTIONS = {"khiops": ["--features", "1000", "--no-snb"]}
+PEER_OPTIONS = {"khiops": ["--features", "1000"]}
 OURS = {"sqlfe default": [], "sqlfe 1000": ["--aggregates", "1000"]}
 ISOLATED = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -52,14 +52,11 @@ def peer_run(runners: Path, task: Path, peer: str, python: str, limit: int) -> d
         return {"tool": peer, "task": task.name, "score": None, "seconds": limit}
     done.check_returncode()
     run = json.loads(done.stdout.splitlines()[-1])
-    seconds = sum(value for key, value in run.items() if key.endswith("_s"))
-    return {
-        "tool": peer,
-        "task": task.name,
-        "metric": run["metric"],
-        "score": run["score"],
-        "seconds": seconds,
-    }
+    # Khiops also fits its own predictor, which is no part of making features.
+    predictor = {key: run.pop(key) for key in ("snb_score", "snb_fit_s") if key in run}
+    seconds = round(sum(value for key, value in run.items() if key.endswith("_s")), 2)
+    kept = {key: run[key] for key in ("task", "metric", "score", "fit_s")}
+    return {"tool": peer, **kept, "seconds": seconds, **predictor}
 
 
 def resplit(task: Path, folder: Path, count: int) -> list[Path]:
