@@ -36,7 +36,7 @@ def our_runs(runners: Path, tasks: list[Path]) -> Iterator[dict]:
     for tool, options in OURS.items():
         command = [sys.executable, runners / "run_sqlfe.py", *options, warm_up, *tasks]
         lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-        for run in list(map(json.loads, lines))[1:]:
+        for run in [json.loads(line) for line in lines if line.startswith("{")][1:]:
             yield {"tool": tool, **{key: run[key] for key in ("task", "metric", "score", "seconds")}}
 
 
@@ -50,7 +50,9 @@ def peer_run(runners: Path, task: Path, peer: str, python: str, limit: int) -> d
     )
     if done.returncode == TIMED_OUT:
         return {"tool": peer, "task": task.name, "score": None, "seconds": limit}
-    done.check_returncode()
+    if done.returncode:
+        print(done.stderr, file=sys.stderr)
+        return {"tool": peer, "task": task.name, "score": None, "seconds": None}
     run = json.loads(done.stdout.splitlines()[-1])
     # Khiops also fits its own predictor, which is no part of making features.
     predictor = {key: run.pop(key) for key in ("snb_score", "snb_fit_s") if key in run}
@@ -73,16 +75,17 @@ def resplit(task: Path, folder: Path, count: int) -> list[Path]:
     return copies
 
 
+def _cell(score: float, seconds: float) -> str:
+    if pd.isna(score):
+        return "failed" if pd.isna(seconds) else f"over {seconds:g} s"
+    return f"{score:.3f}, {seconds:.1f} s"
+
+
 def print_table(runs: pd.DataFrame) -> None:
     tools = list(runs["tool"].unique())
     print("| Task | " + " | ".join(tools) + " |\n|---|" + "--:|" * len(tools))
     for task, group in runs.groupby("task", sort=False):
-        cells = {
-            run.tool: f"over {run.seconds:g} s"
-            if pd.isna(run.score)
-            else f"{run.score:.3f}, {run.seconds:.1f} s"
-            for run in group.itertuples()
-        }
+        cells = {run.tool: _cell(run.score, run.seconds) for run in group.itertuples()}
         print(f"| {task} | " + " | ".join(cells.get(tool, "") for tool in tools) + " |")
     print(
         runs.groupby("tool", sort=False)

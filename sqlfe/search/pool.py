@@ -19,6 +19,7 @@ from sqlfe.search.values import Values
 NATIVE = "native"
 # Up to this many cells in one go, every formula gets the thorough optimiser.
 _THOROUGH_CELLS = 2_000_000
+_REMEMBERED = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +95,16 @@ class Pool:
             1 if self.task.classes else 40
         )
 
+        # Thousands of columns would only push each other out of the cache.
+        are_few = len(new) <= _REMEMBERED
+
         def judged(formula: Node, values: Values) -> Entry | None:
             partition = self.partition(values, prices[formula], quick=quick)
             pays = partition.saving > self.task.saved_by_noise
             if not pays and (informative_only or _is_constant(values)):
                 return None
-            self.evaluator.remember(formula, values)
+            if are_few:
+                self.evaluator.remember(formula, values)
             return self._entry(formula, stage, prices[formula], partition, values, vouched)
 
         scored = []
