@@ -6,7 +6,7 @@ import numpy as np
 
 from sqlfe.formula.nodes import Node
 from sqlfe.search.pool import Entry, Pool
-from sqlfe.search.task import Task
+from sqlfe.search.task import Task, periods
 from sqlfe.search.values import Values
 
 _LATEST_SHARE = 0.25
@@ -36,12 +36,10 @@ def steadiness(task: Task, entries: Sequence[Entry]) -> np.ndarray:
     """For each entry, how much its distribution in one period overlaps that in all: 1 if it never drifts."""
     if (times := task.labelled.times) is None:
         return np.ones(len(entries))
-    periods = np.searchsorted(np.sort(times), times) * _PERIODS // len(times)
+    cells = periods(times, _PERIODS) * 256
 
     def overlap(codes: np.ndarray) -> float:
-        shares = np.bincount(periods * 256 + codes, minlength=_PERIODS * 256).reshape(_PERIODS, -1) / len(
-            times
-        )
+        shares = np.bincount(cells + codes, minlength=_PERIODS * 256).reshape(_PERIODS, -1) / len(times)
         return np.minimum(shares, np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum()
 
     return np.array([overlap(entry.codes) for entry in entries])

@@ -66,6 +66,12 @@ class Place:
         """The numbers and categories that are stored in this table."""
         return [v for v in self.values if isinstance(v, Column) and not v.via and v.kind is not Kind.TIME]
 
+    @cached_property
+    def looked_up(self) -> list[Node]:
+        """The numbers and categories that come from other tables."""
+        own = set(self.own_columns)
+        return [value for value in self.values if value.kind is not Kind.TIME and value not in own]
+
     def of_kind(self, kind: Kind) -> list[Node]:
         return [value for value in self.values if value.kind is kind]
 

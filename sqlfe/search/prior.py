@@ -88,11 +88,7 @@ class Prior:
 
     def _at_root(self, budget: float) -> Iterator[Family]:
         rules = self._rules(self._root, EITHER)
-        looked_up = [
-            value
-            for value in self._root.values
-            if value.kind in EITHER and not (isinstance(value, Column) and not value.via)
-        ]
+        looked_up = self._root.looked_up
         spent = self._base_price + math.log(max(len(rules) + bool(looked_up), 1))
         if looked_up and (price := spent + math.log(len(looked_up))) <= budget:
             yield Family.of(price, looked_up)

@@ -91,7 +91,12 @@ class Task:
         """Each row's fold: a stretch of time, or else a set of entities, so that no fold copies another."""
         times, entities = self.labelled.times, self.labelled.entities
         if times is not None:
-            folds = np.searchsorted(np.sort(times), times) * FOLDS // len(times)
+            folds = periods(times, FOLDS)
             if np.bincount(folds).max() <= 0.6 * len(times):
                 return np.unique(folds, return_inverse=True)[1]
         return (np.arange(len(self.y)) if entities is None else entities) % FOLDS
+
+
+def periods(times: np.ndarray, count: int) -> np.ndarray:
+    """Each row's stretch of time, of `count` with about equal rows. Rows at one time share a stretch."""
+    return np.searchsorted(np.sort(times), times) * count // len(times)

@@ -6,7 +6,6 @@ from itertools import combinations, islice
 import numpy as np
 
 from sqlfe.formula.nodes import Column, Cutoff, Node, call, walk
-from sqlfe.formula.operator import Kind
 from sqlfe.search.guided.subjects import Selection, Subject
 from sqlfe.search.places import Place
 from sqlfe.search.rules import time_numbers
@@ -28,7 +27,7 @@ _MIN_CUTOFFS = 24
 
 def on_root(task: Task, root: Place, enabled: Container[str]) -> Iterator[Priced]:
     """Columns of lookups, parts of the root's times, and calendar parts of the cutoff."""
-    found = [value for value in root.values if value.kind is not Kind.TIME and value not in root.own_columns]
+    found = list(root.looked_up)
     found += [number for numbers in time_numbers(root, enabled).values() for number in numbers]
     times, is_excluded = task.labelled.times, (task.context.root, task.context.cutoff) in task.map.excluded
     if times is not None and not is_excluded and len(np.unique(times)) >= _MIN_CUTOFFS:
