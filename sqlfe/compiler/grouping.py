@@ -1,5 +1,6 @@
 """Aggregates over prepared rows, packed into as few GROUP BY queries as is fast."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -27,8 +28,12 @@ class Rows:
     known: Known
 
 
-def pack(aggregates: Iterable[Aggregate], *, own_scan_from: int = OWN_SCAN_FROM) -> list[list[Aggregate]]:
-    """Sort the aggregates of one route into batches that can share a query."""
+def pack(aggregates: Iterable[Aggregate], *, own_scans: bool = True) -> list[list[Aggregate]]:
+    """Sort the aggregates of one route into batches that can share a query.
+
+    Without `own_scans`, no selection gets a query to itself.
+    """
+    own_scan_from = OWN_SCAN_FROM if own_scans else math.inf
     tallies: dict[Node, list[Aggregate]] = {}
     selections: dict[tuple[Node, ...], list[Aggregate]] = {}
     for aggregate in aggregates:
@@ -44,13 +49,18 @@ def pack(aggregates: Iterable[Aggregate], *, own_scan_from: int = OWN_SCAN_FROM)
     ]
 
 
+def common_tests(batch: Sequence[Aggregate]) -> list[Node]:
+    """The tests that every aggregate of a batch has, and that its WHERE can hold."""
+    return [test for test in batch[0].where if all(test in other.where for other in batch)]
+
+
 def grouped(
     rows: Rows, batch: Mapping[str, Aggregate], dialect: str, *, by: Mapping[str, Node] | None = None
 ) -> exp.Select:
     """One row for each value of the keys (and of `by`), with the aggregates of one batch."""
     rows = _with_operands(rows, batch.values(), dialect)
     first = next(iter(batch.values()))
-    common = [test for test in first.where if all(test in other.where for other in batch.values())]
+    common = common_tests(list(batch.values()))
     where = [expression(test, rows.known, dialect) for test in common]
     keys: dict[str, Sql] = {key: syntax.column(key) for key in rows.keys}
     keys |= {name: expression(node, rows.known, dialect) for name, node in (by or {}).items()}

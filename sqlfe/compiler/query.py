@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlfe.compiler import needs, syntax
 from sqlfe.compiler.dialects import postgres
 from sqlfe.compiler.expressions import Known, expression, is_joined, learned_value, shared_layers
-from sqlfe.compiler.grouping import Rows, grouped, pack
+from sqlfe.compiler.grouping import Rows, common_tests, grouped, pack
 from sqlfe.compiler.reading import REQUESTS, Reader, Tables
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import FormulaError
@@ -206,9 +206,7 @@ class Compiler:
             related = self._layer(label, related, pending, False)
         rows = Rows(syntax.table(related.step), keys, _unqualified(related.known))
         # Only DuckDB keeps a step's rows for all who read them. The others would repeat its joins.
-        for batch in (
-            pack(aggregates) if self.dialect == "duckdb" else pack(aggregates, own_scan_from=1 << 30)
-        ):
+        for batch in pack(aggregates, own_scans=self.dialect == "duckdb"):
             named = {self._name(aggregate, at_root=False): aggregate for aggregate in batch}
             step = self._step(_batch_name(label, batch), grouped(rows, named, self.dialect))
             values.joins.append(syntax.join(syntax.table(step), self._same(keys, step, values), "LEFT"))
@@ -286,8 +284,7 @@ def _is_carried_key(node: Node, value: Sql, own: Sequence[Sql]) -> bool:
 
 def _batch_name(label: str, batch: Sequence[Aggregate]) -> str:
     """Such as orders_totals, orders_last_30d_totals or orders_channel_counts."""
-    first = batch[0]
-    common = [test for test in first.where if all(test in other.where for other in batch)]
+    first, common = batch[0], common_tests(batch)
     is_tally = first.operator.over is Over.TALLY
     subject = "_".join([label, *(written(node, "slug") for node in (first.args if is_tally else common))])
     return f"{safe_stem(subject[:48])}_{'counts' if is_tally else 'totals'}"

@@ -41,9 +41,7 @@ def totals(
             return []
         return [work(*pair) for pair in branch.spread(batch, found)]
 
-    batches = (
-        pack(aggregates, own_scan_from=len(aggregates) + 1) if engine.is_distributed else pack(aggregates)
-    )
+    batches = pack(aggregates, own_scans=not engine.is_distributed)
     for results in engine.map(run, takewhile(lambda _: not until(), batches)):
         yield from results
     for batch in ([a for a in too_large if a.op != _MEDIAN], [a for a in too_large if a.op == _MEDIAN]):

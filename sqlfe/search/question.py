@@ -9,6 +9,7 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.syntax import Sql
 from sqlfe.durations import Duration, parse_duration
 from sqlfe.errors import SchemaError, TaskError
+from sqlfe.features.applying import require_warehouse
 from sqlfe.formula.context import Context
 from sqlfe.schema import Schema
 from sqlfe.warehouse import Warehouse
@@ -35,8 +36,7 @@ def ask(
     where: str | None,
     exclude: Iterable[str],
 ) -> Question:
-    if not isinstance(wh, Warehouse):
-        raise TaskError(f"Pass the warehouse that sqlfe.connect returns, not a {type(wh).__name__}.")
+    require_warehouse(wh)
     root = wh.table_name(table)
     excluded = set(located(wh, root, exclude))
     if root in excluded:
