@@ -91,7 +91,7 @@ def _with_operands(rows: Rows, aggregates: Iterable[Aggregate], dialect: str) ->
     columns = {name: expression(arg, rows.known, dialect) for arg, name in names.items()}
     source = syntax.select(columns, syntax.aliased(rows.source, "stored"), first=[syntax.star()])
     known = {**rows.known, **{arg: syntax.column(name) for arg, name in names.items()}}
-    return Rows(exp.Table(this=exp.Subquery(this=source)), rows.keys, known)
+    return Rows(syntax.as_table(source), rows.keys, known)
 
 
 def _over_tally(

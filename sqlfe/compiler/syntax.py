@@ -5,7 +5,7 @@ immutable: build a new one around it rather than calling sqlglot's editing metho
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import sqlglot
@@ -17,10 +17,12 @@ from sqlfe.errors import TaskError
 Sql = exp.Expr
 
 
+@lru_cache(maxsize=4096)
 def identifier(name: str) -> exp.Identifier:
     return exp.Identifier(this=name, quoted=True)
 
 
+@lru_cache(maxsize=4096)
 def column(name: str, table: str | None = None) -> exp.Column:
     return exp.Column(this=identifier(name), table=None if table is None else identifier(table))
 
@@ -41,6 +43,11 @@ def aliased(source: Sql, alias: str) -> Sql:
     if isinstance(source, exp.Table):
         return exp.Table(**{**source.args, "alias": label})
     return exp.Subquery(this=source, alias=label)
+
+
+def as_table(query: Sql) -> exp.Table:
+    """A query, to stand wherever a table's name may."""
+    return exp.Table(this=exp.Subquery(this=query))
 
 
 def literal(value: float | str | None) -> Sql:

@@ -11,9 +11,14 @@ from sqlfe.compiler import needs
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.grouping import Rows, grouped
 from sqlfe.compiler.syntax import Sql, column, fill, literal
+from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import OWNER, Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
+from sqlfe.formula.operator import Kind
+
+# Before they are counted, an example is taken to have at most this many related rows.
+_ROWS_EACH = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,10 @@ class Branch:
     def prepare(cls, requests: Requests, path: Sequence[Route], values: Sequence[Node]) -> "Branch":
         """Store `values` for the rows at the end of a series of routes. That uses up the `requests`."""
         names = {f"v{position}": value for position, value in enumerate(values)}
-        branch = cls.of(requests.examples, requests.related(path, names), names, requests.owners)
+        examples, route = requests.examples, path[-1]
+        joined = min(_ROWS_EACH * len(examples), requests.most_per_entity * examples.wh.rows(route[-1].table))
+        query = requests.related(path, names, with_codes(examples, route, values, joined))
+        branch = cls.of(examples, query, names, requests.owners)
         requests.release()
         return branch
 
@@ -51,8 +59,14 @@ class Branch:
 
     def thinned(self, size: int) -> "Branch":
         """About `size` of the rows, chosen by their content. Aggregates over them are only a hint."""
-        exact = [sql for node, sql in self.rows.known.items() if not isinstance(node, Aggregate)]
-        mark = form("fingerprint", self.examples.wh.engine.dialect, values=[column(OWNER), *exact[:8]])
+        dialect = self.examples.wh.engine.dialect
+        exact = [
+            # A category's code depends on which other values its table holds, also after the cutoff.
+            form("text", dialect, x=sql) if node.kind is Kind.CATEGORY else sql
+            for node, sql in self.rows.known.items()
+            if not isinstance(node, Aggregate)
+        ]
+        mark = form("fingerprint", dialect, values=[column(OWNER), *exact[:8]])
         share = literal(round(1024 * size / self.size))
         query = fill(
             "SELECT * FROM $rows WHERE $mark % 1024 < $share", rows=self.rows.source, mark=mark, share=share
@@ -77,6 +91,7 @@ class Branch:
         group_of[result[OWNER].to_numpy()] = np.arange(len(result))
         groups = pa.array(group_of[self.owners])
         for aggregate, found in zip(aggregates, result.columns[1:], strict=True):
+            found = found.cast(pa.string()) if pa.types.is_dictionary(found.type) else found
             found = pa.concat_arrays([*found.chunks, pa.nulls(1, found.type)])
             if (empty := aggregate.operator.empty) is not None:
                 found = found.fill_null(empty)

@@ -12,6 +12,7 @@ from sqlglot import exp
 from sqlfe.compiler import needs
 from sqlfe.compiler.syntax import column, fill, literal
 from sqlfe.computing.branch import Branch
+from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import ROW
 from sqlfe.computing.requests import OWNER, Path, Requests, widths_below
 from sqlfe.computing.slices import SLICE, one_slice, sliced
@@ -114,12 +115,13 @@ def _branches(requests: Requests, owners: np.ndarray, values: Sequence[Node]) ->
     starts = [start + cut for start, end in pairwise(slices) for cut in _runs(weights[start:end], most)]
     slice_of = np.repeat(np.arange(len(slices) - 1, dtype=np.int32), np.diff(slices))
     numbered = _numbered(requests, owners, slice_of)
-    tables = sliced(requests, numbered, values, most // width) if len(starts) >= _SLICE_FROM else {}
+    coded = with_codes(examples, requests.route, values, weights.sum() // width)
+    tables = sliced(coded, requests, numbered, values, most // width) if len(starts) >= _SLICE_FROM else {}
     for start, end in pairwise([*starts, len(owners)]):
         # A request that no part can hold is stored as narrowly as may be, since its rows go to disk.
         stored = needs.inputs(values) if weights[start] > most else values
         names = {f"v{position}": value for position, value in enumerate(stored)}
-        compiler = examples.template.another({t: one_slice(s, slice_of[start]) for t, s in tables.items()})
+        compiler = coded.another({t: one_slice(s, slice_of[start]) for t, s in tables.items()})
         query = compiler.related(
             requests.route, _run_of(numbered, requests.given, start, end), OWNER, requests.given, names
         )

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler import needs, syntax
+from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, column, fill
 from sqlfe.computing.examples import ROW, Examples
 from sqlfe.formula.nodes import Aggregate, Cutoff, Node, Route
@@ -63,10 +64,12 @@ class Requests:
     def release(self) -> None:
         self.examples.wh.engine.release(self.stored)
 
-    def related(self, path: Sequence[Route], values: Mapping[str, Node]) -> exp.Select:
+    def related(
+        self, path: Sequence[Route], values: Mapping[str, Node], compiler: Compiler | None = None
+    ) -> exp.Select:
         """OWNER and `values` for the rows at the end of `path`, which starts with this route."""
         once = fill("SELECT * FROM $requests WHERE $row = __owner", requests=self.stored, row=column(ROW))
-        return self._followed(once, self.given, path, values)
+        return self._followed(once, self.given, path, values, compiler or self.examples.template)
 
     @property
     def most_per_entity(self) -> int:
@@ -90,7 +93,9 @@ class Requests:
             given[Cutoff()], values[cutoff] = cutoff, fill("MAX($x)", x=column(cutoff))
         latest = syntax.select(values, self.stored, group=keys)
         with self.examples.wh.engine.scratch():
-            return self._counted(self._followed(latest, given, path, {}))[self.entities]
+            return self._counted(self._followed(latest, given, path, {}, self.examples.template))[
+                self.entities
+            ]
 
     @cached_property
     def _firsts(self) -> dict[str, np.ndarray]:
@@ -99,11 +104,16 @@ class Requests:
         return {name: _by_example(found[ROW], found[name], len(found), np.int32) for name in (OWNER, ENTITY)}
 
     def _followed(
-        self, query: exp.Select, given: Mapping[Node, str], path: Sequence[Route], values: Mapping[str, Node]
+        self,
+        query: exp.Select,
+        given: Mapping[Node, str],
+        path: Sequence[Route],
+        values: Mapping[str, Node],
+        compiler: Compiler,
     ) -> exp.Select:
         for depth, columns in enumerate(_handed_down(self.examples, path, values)):
             requests = self.examples.wh.engine.store(query) if depth else query
-            query = self.examples.compiler().related(path[depth], requests, OWNER, given, columns)
+            query = compiler.another().related(path[depth], requests, OWNER, given, columns)
             given = {node: name for name, node in columns.items()}
         return query
 

@@ -21,11 +21,11 @@ _KEYS = "sqlfe keys"
 
 
 def sliced(
-    requests: Requests, numbered: exp.Table, values: Sequence[Node], rows: int
+    template: Compiler, requests: Requests, numbered: exp.Table, values: Sequence[Node], rows: int
 ) -> dict[str, exp.Table]:
     """Store the tables of more than `rows` rows that `values` read. Each row gets the SLICE of every
     request in `numbered` whose keys lead to it. A table that is reached in two ways is left whole."""
-    wh, compiler, first = requests.examples.wh, requests.examples.compiler(), requests.route[-1]
+    wh, compiler, first = requests.examples.wh, template.another(), requests.route[-1]
     compiler.related(
         requests.route, numbered, OWNER, requests.given, {f"v{n}": v for n, v in enumerate(values)}
     )
@@ -48,7 +48,7 @@ def sliced(
 
 def one_slice(stored: exp.Table, number: int) -> exp.Table:
     query = fill("SELECT * FROM $rows WHERE $slice = $n", rows=stored, slice=column(SLICE), n=literal(number))
-    return exp.Table(this=exp.Subquery(this=query))
+    return syntax.as_table(query)
 
 
 def _keys_of(compiler: Compiler, table: str, rows: Sql, link: Link) -> exp.Select:

@@ -6,7 +6,6 @@ from itertools import takewhile
 from typing import TypeVar
 
 import pyarrow as pa
-from sqlglot import exp
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.expressions import expression
@@ -61,7 +60,7 @@ def _in_ranges(branch: Branch, batch: list[Aggregate], start: int, end: int) -> 
     """The batch for the owners from `start` to `end`, whose range is halved until it fits."""
     template = "SELECT * FROM $rows WHERE __owner >= $start AND __owner < $end"
     rows = fill(template, rows=branch.rows.source, start=literal(start), end=literal(end))
-    some = replace(branch, rows=replace(branch.rows, source=exp.Table(this=exp.Subquery(this=rows))))
+    some = replace(branch, rows=replace(branch.rows, source=syntax.as_table(rows)))
     if end - start == 1:
         yield _median_by_sorting(some, batch[0]) if batch[0].op == _MEDIAN else some.fetch(batch)
         return
@@ -88,5 +87,5 @@ def _median_by_sorting(branch: Branch, median: Aggregate) -> pa.Table:
         limit=literal(2 - count % 2),
         offset=literal(max(count - 1, 0) // 2),
     )
-    known = Rows(exp.Table(this=exp.Subquery(this=middle)), [OWNER], {operand: column("x")})
+    known = Rows(syntax.as_table(middle), [OWNER], {operand: column("x")})
     return replace(branch, rows=known).fetch([Aggregate(_MEDIAN, (operand,), median.route)])

@@ -80,6 +80,13 @@ class Engine(ABC):
         of the table again, so the query must give the same rows every time.
         """
 
+    def code_type(self, rows: exp.Table, text: str) -> exp.DataType | None:
+        """A type that holds the column `text` of `rows` more compactly, with the same order and equality.
+
+        It lasts until the outermost `scratch` block ends.
+        """
+        return None
+
     def interrupt(self) -> None:  # noqa: B027
         """From another thread, make the running query fail. An engine that cannot lets it finish."""
 

@@ -18,7 +18,7 @@ from sqlglot import exp
 
 from sqlfe.compiler.render import render
 from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal, table
-from sqlfe.engines import duckdb_output
+from sqlfe.engines import duckdb_codes, duckdb_output
 from sqlfe.engines.base import BATCH_ROWS, DISK_FULL, Engine, Item, Result, Rows, in_threads, spooled
 from sqlfe.errors import EngineError, OutOfRoomError, SourceError
 from sqlfe.output import PathLike
@@ -51,6 +51,7 @@ class DuckDBEngine(Engine):
         self.connection = connection
         self._catalog = f"sqlfe_{uuid.uuid4().hex[:12]}"
         self._blocks: list[list[exp.Table]] = []
+        self._code_types: dict[tuple[str, str], exp.DataType | None] = {}
         self._serial = itertools.count()
         self._worker = threading.local()
         # Only a connection of the engine's own has a spill folder that we made.
@@ -149,6 +150,7 @@ class DuckDBEngine(Engine):
         finally:
             stored = self._blocks.pop()
             if not self._blocks:
+                self._code_types.clear()
                 self.run(f"DETACH {self._catalog}")
             else:
                 for name in stored:
@@ -167,6 +169,12 @@ class DuckDBEngine(Engine):
         self.run(exp.Create(this=name, kind="TABLE", expression=rows))
         self._blocks[-1].append(name)
         return name
+
+    def code_type(self, rows: exp.Table, text: str) -> exp.DataType | None:
+        if (key := (render(rows, self.dialect), text)) not in self._code_types:
+            name = table(self._catalog, "main", f"codes_{next(self._serial)}")
+            self._code_types[key] = duckdb_codes.create_type(self.run, name, rows, text)
+        return self._code_types[key]
 
     def interrupt(self) -> None:
         self.connection.interrupt()

@@ -7,7 +7,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
 from sqlfe import limits
-from sqlfe.compiler.syntax import Sql, aliased, table
+from sqlfe.compiler.syntax import Sql, aliased, as_table, table
 from sqlfe.errors import EngineError, SchemaError
 from sqlfe.schema import Origin
 from sqlfe.warehouse.catalog import Catalog, match
@@ -46,7 +46,7 @@ def define(catalog: Catalog, name: str, query: Sql) -> None:
     try:
         # Joins and groups are worth computing once, which also fixes the order of their rows.
         kept = catalog.keep(runnable) if catalog.keep and query.find(exp.Join, exp.Group) else None
-        catalog.add(name, kept or exp.Table(this=exp.Subquery(this=runnable)))
+        catalog.add(name, kept or as_table(runnable))
     except EngineError as error:
         raise SchemaError(f"The query for {name!r} does not run. {error}") from error
     for known, definition in zip((catalog.readers, catalog.queries), definitions, strict=True):

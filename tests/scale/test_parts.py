@@ -7,39 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from sqlfe.compiler import needs
-from sqlfe.computing import parts
 from sqlfe.computing.branch import Branch
 from sqlfe.errors import OutOfRoomError
 from tests import operator_cases
 from tests.formulas import close_to, feature_set
 from tests.interpreter import interpret
-from tests.random_formulas import random_formulas
-from tests.worlds import random_world
-
-
-def solved(seed):
-    world = random_world(seed)
-    features = feature_set(world.context, random_formulas(world, seed))
-    columns = interpret(features.formulas.values(), world.context, world.tables)
-    return world, features, dict(zip(features.names, map(close_to, columns), strict=True))
-
-
-@pytest.fixture
-def cramped(monkeypatch):
-    """Plans as if memory held a few rows. Gives the tables that were sliced."""
-    slice_tables, seen = parts.sliced, []
-
-    def recorded(requests, numbered, values, rows):
-        tables = slice_tables(requests, numbered, values, 0)
-        seen.append(set(tables))
-        return tables
-
-    monkeypatch.setattr("sqlfe.computing.applying._MOST_CELLS", 120)
-    monkeypatch.setattr(parts, "_MOST_CELLS", 200)
-    monkeypatch.setattr("sqlfe.computing.columns.surely_fits", lambda *_: False)
-    monkeypatch.setattr(parts, "_SLICE_FROM", 1)
-    monkeypatch.setattr(parts, "sliced", recorded)
-    return seen
+from tests.scale.solved import solved
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SQLFE_TEST_WORLDS", "6"))))
