@@ -7,7 +7,7 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 
-from sqlfe.scoring.coarse import lumped, tamed
+from sqlfe.scoring.coarse import BINS, lumped, tamed
 from sqlfe.scoring.gain import Residuals
 
 GROUP_ROWS = 100
@@ -19,12 +19,12 @@ SETTINGS = {
     "verbose": -1,
     "max_bin": 63,
     "min_data_in_bin": 1,
-    "bin_construct_sample_cnt": 5_000,
     "enable_bundle": False,
     "feature_pre_filter": False,
     "lambda_l2": 2.0,
     "cat_smooth": 20,
 }
+_AS_FLOAT = np.array([np.nan, *range(1, 256)], np.float32)
 
 
 class Fit(NamedTuple):
@@ -54,22 +54,26 @@ def cross_fit(
     A split on a category needs `group_rows` rows on either side.
     """
     y, classes = lumped(y) if classes else (tamed(y), 0)
-    x = np.array(columns, np.float32).reshape(len(columns), len(y)).T
-    x[x == 0] = np.nan
+    codes = np.array(columns, np.uint8).reshape(len(columns), len(y))
     settings = (
         SETTINGS | objective(classes) | {"seed": seed, "num_leaves": leaves, "learning_rate": 6 / trees}
     )
     settings |= {"feature_fraction": column_share, "min_data_in_leaf": int(np.clip(len(y) // 40, 3, 30))}
     settings["min_data_per_group"] = group_rows
     categories = np.flatnonzero(is_category).tolist()
-    data = lightgbm.Dataset(x, y, categorical_feature=categories, params=settings).construct()
+    # Bins are found on a table that holds each code, which spares LightGBM its own look at the rows.
+    lowest, highest = codes.min(axis=1, keepdims=True), codes.max(axis=1, keepdims=True)
+    each_code = _AS_FLOAT[np.maximum(np.arange(2 * BINS) % (1 + highest), lowest)]
+    bins = lightgbm.Dataset(each_code.T, categorical_feature=categories, params=settings).construct()
     predicted = np.empty((len(y), classes) if classes else len(y))
 
-    def fit(fold: int) -> np.ndarray:
-        held = folds == fold
-        learning, testing = (data.subset(np.flatnonzero(rows).tolist()) for rows in (~held, held))
+    def table(rows: np.ndarray) -> lightgbm.Dataset:
+        x = _AS_FLOAT[codes.compress(rows, axis=1)].T
+        return lightgbm.Dataset(x, y[rows], bins, categorical_feature=categories, params=settings).construct()
+
+    def fit(held: np.ndarray, learning: lightgbm.Dataset, testing: lightgbm.Dataset) -> np.ndarray:
         model = lightgbm.Booster(settings, learning)
-        model.add_valid(testing.construct(), "held")
+        model.add_valid(testing, "held")
         for _ in range(trees):
             model.update()
 
@@ -81,8 +85,17 @@ def cross_fit(
         model.eval_valid(keep)
         return model.feature_importance("gain")
 
+    helds = [folds == fold for fold in np.unique(folds)]
     with ThreadPoolExecutor(2) as threads:
-        usage = np.array(list(threads.map(fit, np.unique(folds))))
+        if len(helds) == 2:
+            # Handing rows over costs more than the fit, and two folds can do it side by side.
+            testing = list(threads.map(table, helds))
+            learning = testing[::-1]
+        else:
+            whole = table(np.ones(len(y), bool))
+            testing = [whole.subset(np.flatnonzero(held).tolist()).construct() for held in helds]
+            learning = [whole.subset(np.flatnonzero(~held).tolist()) for held in helds]
+        usage = np.array(list(threads.map(fit, helds, learning, testing)))
     losses = -np.log(predicted[np.arange(len(y)), y] + 1e-9) if classes else (predicted - y) ** 2
     return Fit(Residuals.of(y, predicted), losses if classes else losses / 2, usage)
 

@@ -83,7 +83,8 @@ def discover(
             _check_stages(stages)
         sample = sampling.affordable(learning, held, root.children if stages else [], total, sample_rows)
         evaluator = Evaluator(sample.learning.examples, sample.survey)
-        job = Task(sample.learning, reach, "trees" if model == BAYES else model, seed, len(stages), clock)
+        judge = "trees" if model == BAYES else model
+        job = Task(sample.learning, reach, judge, seed, len(stages), clock, sample.design_effect)
         job, leaks = _without_leaks(job, evaluator, trusted, sample.too_heavy)
         pool = _searched(job, evaluator, stages)
         chosen, native, bayes, scores = _selected(pool, model, max_features, sample.held, split)

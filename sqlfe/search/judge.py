@@ -6,8 +6,9 @@ import numpy as np
 
 from sqlfe.scoring import linear
 from sqlfe.scoring.boosting import GROUP_ROWS, Fit, cross_fit
-from sqlfe.scoring.coarse import bin_numbers, lumped, tamed
+from sqlfe.scoring.coarse import lumped, tamed
 from sqlfe.scoring.gain import Residuals
+from sqlfe.search.evidence import discounted
 from sqlfe.search.pool import Entry, Pool, best_first
 from sqlfe.search.redundancy import without_near_copies
 from sqlfe.search.task import Task
@@ -31,34 +32,15 @@ def residuals_of(pool: Pool) -> Residuals:
         )
     entries = [pool.entries[formula] for formula in pool.judged_by if formula in pool.entries]
     if not entries or len(task.y) < MIN_ROWS:
-        return prior_residuals(task)
+        return task.prior_residuals
     if task.model == "linear":
         y, classes = lumped(task.y) if task.classes else (tamed(task.y), 0)
         columns = pool.evaluator.values(entry.formula for entry in entries).values()
         data, is_category = [values.data for values in columns], [values.is_category for values in columns]
         residuals = Residuals.of(y, linear.out_of_fold(data, is_category, y, classes, task.folds))
     else:
-        residuals = boosted(task, entries, task.folds, _TREES, _COLUMN_SHARE).residuals
-    return _discounted(task, residuals)[0]
-
-
-def prior_residuals(task: Task) -> Residuals:
-    """The residuals of a model that knows no column."""
-    return _discounted(task, Residuals.of_prior(task.y, len(task.classes)))[0]
-
-
-def design_effect(task: Task) -> float:
-    """How many rows are worth one independent row, given that an entity's rows have similar labels."""
-    return _discounted(task, Residuals.of_prior(task.y, len(task.classes)))[1]
-
-
-def _discounted(task: Task, residuals: Residuals) -> tuple[Residuals, float]:
-    """`residuals` without what would not carry over to new rows, and the factor that they were shrunk by."""
-    if (times := task.labelled.times) is not None:
-        # A column that merely tells one period from another says nothing about the next.
-        residuals = residuals.centred(bin_numbers(times))
-    effect = 1.0 if task.labelled.entities is None else residuals.design_effect(task.labelled.entities)
-    return Residuals(residuals.pairs / effect), effect
+        residuals = boosted(task, entries, task.boosting_folds, _TREES, _COLUMN_SHARE).residuals
+    return discounted(task.labelled, residuals).residuals
 
 
 def boosted(

@@ -8,6 +8,7 @@ import numpy as np
 
 from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Route
+from sqlfe.search import evidence
 from sqlfe.search.labels import Labelled
 from sqlfe.search.loads import LIGHT_ROWS, Load, keys_of, loads
 from sqlfe.search.places import Child
@@ -30,6 +31,9 @@ _FEW_KEYS = 100
 _COARSER = 10
 # Above this correlation between an entity's labels, its rows are one example told many times.
 _SAME_LABEL = 0.75
+# Rows are thinned until so many of them are worth one independent row, but not below the second number.
+_MOST_REPEATS = 4
+_ENOUGH_REPEATED = 4_000
 
 
 def one_per_entity(labelled: Labelled) -> Labelled | None:
@@ -71,6 +75,7 @@ class Sample(NamedTuple):
     held: Labelled | None
     survey: Survey
     too_heavy: frozenset[Route]
+    design_effect: float
     notes: list[str]
 
 
@@ -92,14 +97,15 @@ def affordable(
         )
     children = [child for child in children if child.route not in too_heavy]
     survey = Survey(learning.examples, _within(weighed, _COUNTED_ROWS))
+    effect = evidence.of_labels(learning).design_effect
     if children and not wanted:
         rows_each = sum(survey.rows_each(child.route) for child in children)
         size = min(_worthwhile(learning, rows_each, population), _within(weighed, _JOINED_ROWS))
-        learning = learning.take(slice(size))
+        learning = learning.take(slice(min(size, _without_repeats(len(learning), effect))))
     if held is not None and weighed:
         held, weighed = _without_outsized(held, children)
         held = held.take(slice(_within(weighed, _JOINED_ROWS)))
-    return Sample(learning, held, survey, frozenset(too_heavy), notes)
+    return Sample(learning, held, survey, frozenset(too_heavy), effect, notes)
 
 
 def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
@@ -107,6 +113,13 @@ def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
     if labelled.classes:
         needed = max(needed, 2_000 / (1 - np.bincount(labelled.y).max() / len(labelled)))
     return int(min(max(needed, CHEAP_ROWS / rows_each), max(MAX_ROWS / rows_each, MIN_EXAMPLES)))
+
+
+def _without_repeats(rows: int, design_effect: float) -> int:
+    """How many of the rows hold nearly all of their evidence."""
+    if design_effect <= _MOST_REPEATS:
+        return rows
+    return max(_ENOUGH_REPEATED, round(rows * (_MOST_REPEATS - 1) / (design_effect - 1)))
 
 
 def _without_outsized(labelled: Labelled, children: Sequence[Child]) -> tuple[Labelled, dict[Route, Load]]:

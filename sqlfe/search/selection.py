@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.scoring.boosting import GROUP_ROWS
-from sqlfe.search.judge import MIN_ROWS, boosted, design_effect, prior_residuals
+from sqlfe.search.judge import MIN_ROWS, boosted
 from sqlfe.search.lasting import lasting, steadiness
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
 from sqlfe.search.redundancy import is_costly, without_near_copies
@@ -41,7 +41,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
         return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
     # Where an entity's rows repeat each other, every further feature helps a model memorise entities.
-    most = most if (effect := design_effect(task)) < 4 else min(most, max(_FEWEST, round(_ROOM / effect)))
+    most = most if (effect := task.design_effect) < 4 else min(most, max(_FEWEST, round(_ROOM / effect)))
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
     if len(contenders) < 2:
         return contenders[:most]
@@ -66,7 +66,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
 
 def _general(pool: Pool, entries: Sequence[Entry]) -> list[Entry]:
     """`entries`, less the categories that only name entities or periods."""
-    entities, prior = pool.task.labelled.entities, prior_residuals(pool.task)
+    entities, prior = pool.task.labelled.entities, pool.task.prior_residuals
     return [
         entry
         for entry in lasting(pool, entries)

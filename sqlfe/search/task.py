@@ -10,13 +10,16 @@ import numpy as np
 from sqlfe.formula.context import Context
 from sqlfe.schema import Role
 from sqlfe.scoring.coarse import MAX_CLASSES
+from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.modl import Target
+from sqlfe.search import evidence
 from sqlfe.search.clock import Clock
 from sqlfe.search.labels import Labelled
 from sqlfe.search.places import MAX_DEPTH, Place
 from sqlfe.search.steps import Map
 
 FOLDS = 4
+_MANY_ROWS = 3_500
 # With more rows than this for each class, parts cost more than an even spread of classes can save.
 _THIN_CLASS_ROWS = 32
 
@@ -24,7 +27,8 @@ _THIN_CLASS_ROWS = 32
 @dataclass(frozen=True, eq=False)
 class Task:
     """`model` is "trees", "linear" or a scikit-learn estimator. `families` counts the stages that build
-    formulas, which share the prior with the root's own columns."""
+    formulas, which share the prior with the root's own columns. `design_effect` is how many of the labelled
+    rows, sampled or not, are worth one independent row."""
 
     labelled: Labelled
     map: Map
@@ -32,6 +36,7 @@ class Task:
     seed: int
     families: int
     clock: Clock = field(default_factory=Clock)
+    design_effect: float = 1.0
 
     @property
     def context(self) -> Context:
@@ -50,6 +55,11 @@ class Task:
     @cached_property
     def target(self) -> Target:
         return Target.of_classes(self.y) if self.classes else Target.of_numbers(self.y)
+
+    @cached_property
+    def prior_residuals(self) -> Residuals:
+        """Of a model that knows no column."""
+        return evidence.of_labels(self.labelled).residuals
 
     @cached_property
     def saved_by_noise(self) -> float:
@@ -95,6 +105,11 @@ class Task:
             if np.bincount(folds).max() <= 0.6 * len(times):
                 return np.unique(folds, return_inverse=True)[1]
         return (np.arange(len(self.y)) if entities is None else entities) % FOLDS
+
+    @property
+    def boosting_folds(self) -> np.ndarray:
+        """With many rows, two folds are enough: every other stretch or set."""
+        return self.folds % 2 if len(self.y) >= _MANY_ROWS else self.folds
 
 
 def periods(times: np.ndarray, count: int) -> np.ndarray:

@@ -10,7 +10,6 @@ from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import Nominee
 from sqlfe.search.guided.splits import Split
 from sqlfe.search.guided.subjects import Selection, Subject
-from sqlfe.search.judge import design_effect
 from sqlfe.search.pool import Pool
 from sqlfe.search.prior import MAX_TESTS
 
@@ -49,7 +48,7 @@ class Planner:
         """Every split once, the nearest columns first. Past the first few, cubes only count."""
         starts = {subject: _start(subject, self._pool) for subject in subjects}
         # Labels that hold little independent evidence cannot tell many tests apart.
-        effort = design_effect(self._pool.task) ** -0.5
+        effort = self._pool.task.design_effect**-0.5
         turns = [(split.hops, n, s, split) for s in subjects for n, split in enumerate(s.splits)]
         for position, (_, _, subject, split) in enumerate(
             sorted(turns, key=lambda turn: turn[:2])[: round(effort * _MAX_CUBES)]

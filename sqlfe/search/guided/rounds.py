@@ -9,7 +9,7 @@ from sqlfe.search.guided.cubes import Probe
 from sqlfe.search.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
 from sqlfe.search.guided.operators import avoids
 from sqlfe.search.guided.planning import Planner
-from sqlfe.search.judge import prior_residuals, residuals_of
+from sqlfe.search.judge import residuals_of
 from sqlfe.search.pool import Pool
 from sqlfe.search.redundancy import originals
 from sqlfe.search.values import Values
@@ -35,7 +35,7 @@ class Rounds:
         self._planner = planner
         self._banned = banned
         self._shortlist: list[Nominee] = []
-        self._prior = prior_residuals(pool.task)
+        self._prior = pool.task.prior_residuals
         self._breadth_left = min(_BREADTH, int(self._prior.evidence / _EVIDENCE_EACH))
         self.leaders: list[Nominee] = []
 

@@ -14,15 +14,14 @@ from sqlfe.scoring.interaction_usage import gradients_of, usage
 from sqlfe.search.interactions.judges import Habits, Judge, simplified_target
 from sqlfe.search.interactions.operands import Operand
 from sqlfe.search.interactions.recipes import TREES
-from sqlfe.search.task import FOLDS, Task
+from sqlfe.search.task import Task
 
 _TRIAL_ROUNDS = 2
 # In standard errors: the loss that must be saved by a round, on the unseen fold, and by the whole search.
 _ROUND_MARGIN, _UNSEEN_MARGIN, _FINAL_MARGIN = 0.5, 1.5, 3.0
 # A round must also save this many nats, or a nearly perfect model would go on collecting features.
 _ROUND_NATS = 8
-# With more rows than this, two folds are enough.
-_MANY_ROWS = 4_000
+_GLANCE_ROWS = 256
 
 
 class TreeJudge(Judge):
@@ -45,7 +44,7 @@ class TreeJudge(Judge):
         self.rows = len(self._y)
         self._seed = task.seed
         folds = task.folds[: self.rows]
-        self._folds = folds % (2 if self.rows > _MANY_ROWS else FOLDS)
+        self._folds = task.boosting_folds[: self.rows]
         self._seen = folds < folds.max()
         self._offers = 0
         self._most = int(np.clip(self.rows // 40, habits.width + 4, 40))
@@ -75,11 +74,11 @@ class TreeJudge(Judge):
         return np.where(gains > 0, gains, -np.inf)
 
     def offer(self, features: Sequence[Operand]) -> None:
-        # To a tree, columns in the same order are the same column.
-        known = {operand.codes.tobytes(): operand for operand in self._starting + self.features}
-        if new := [
-            feature for feature in features if known.setdefault(feature.codes.tobytes(), feature) is feature
-        ]:
+        new: list[Operand] = []
+        for feature in features:
+            if not any(_only_bends(feature, known) for known in (*self._starting, *self.features, *new)):
+                new.append(feature)
+        if new:
             proposed = (*self._by_usage()[: self._most - len(new)], *new)
             fit = self._fitted(proposed)
             saved = (self._fit.losses - fit.losses)[self._seen]
@@ -119,6 +118,19 @@ class TreeJudge(Judge):
         return cross_fit(
             columns, is_category, self._y, self._classes, self._folds, trees=30, leaves=20, seed=self._seed
         )
+
+
+def _only_bends(feature: Operand, known: Operand) -> bool:
+    """Whether every split on `feature` is one on `known`, so that a tree sees nothing new in it."""
+    code_of = np.zeros(256, np.int16)
+    code_of[known.codes[:_GLANCE_ROWS]] = feature.codes[:_GLANCE_ROWS]
+    if (code_of[known.codes[:_GLANCE_ROWS]] != feature.codes[:_GLANCE_ROWS]).any():
+        return False
+    if feature.is_category or known.is_category:
+        return np.array_equal(feature.codes, known.codes)
+    code_of[known.codes] = feature.codes
+    steps = np.diff(code_of[np.setdiff1d(known.codes, 0)])
+    return np.array_equal(code_of[known.codes], feature.codes) and ((steps >= 0).all() or (steps <= 0).all())
 
 
 def _standard_errors(saved: np.ndarray) -> float:
