@@ -66,7 +66,7 @@ class Branch:
             for node, sql in self.rows.known.items()
             if not isinstance(node, Aggregate)
         ]
-        mark = form("fingerprint", dialect, values=[column(OWNER), *exact[:8]])
+        mark = form("fingerprint", dialect, values=[column(OWNER), *exact[:4]])
         share = literal(round(1024 * size / self.size))
         query = fill(
             "SELECT * FROM $rows WHERE $mark % 1024 < $share", rows=self.rows.source, mark=mark, share=share

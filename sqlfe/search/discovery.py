@@ -24,7 +24,7 @@ from sqlfe.search.labels import Labelled, read_labels
 from sqlfe.search.leaks import copies_of_target
 from sqlfe.search.models import check_suits
 from sqlfe.search.places import Place
-from sqlfe.search.pool import NATIVE, Entry, Pool, Stage, best_first
+from sqlfe.search.pool import NATIVE, Entry, Pool, Preparing, Stage, best_first
 from sqlfe.search.question import Excluded, ask, located
 from sqlfe.search.selection import select
 from sqlfe.search.settings import check_choice, check_number, check_whole
@@ -34,6 +34,8 @@ from sqlfe.warehouse import Warehouse
 
 # The stages to run, or a function that makes them out of the default ones.
 Stages = Sequence[Stage] | Callable[[list[Stage]], Sequence[Stage]]
+
+_FEW_RELATED_ROWS = 500_000
 
 
 def discover(
@@ -141,8 +143,7 @@ def _searched(task: Task, evaluator: Evaluator, stages: Sequence[Stage]) -> Pool
     with task.clock.enforced(evaluator.engine, searching=True):
         pool.admit(dict.fromkeys(task.root().own_columns, task.base_price), NATIVE, informative_only=False)
         for stage in stages[1:]:
-            # Joining once for all stages is cheaper than once for each.
-            if isinstance(stage, Guided):
+            if isinstance(stage, Preparing):
                 stage.prepare(pool)
         for stage in stages:
             if not task.clock.is_up():
@@ -170,6 +171,10 @@ def _selected(
 def default_stages(root: Place, model: Any) -> list[Stage]:
     if model == BAYES:
         return default_bayes_stages(root)
+    related = sum(root.map.wh.rows(child.place.table) for child in root.children)
+    # Without a cutoff Guided has less to offer, and breadth pays wherever it is cheap.
+    if root.map.context.cutoff is None and related <= _FEW_RELATED_ROWS:
+        return [Aggregates(candidates=700), Guided(), default_stage(root)]
     # These two cost ten sums each, and Guided tries the few that are likely to matter.
     cheap = [name for name in aggregates.OPERATORS if name not in ("Median", "CountDistinct")]
     return [Aggregates(candidates=150, operators=cheap), Guided(), default_stage(root)]

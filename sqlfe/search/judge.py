@@ -21,16 +21,19 @@ _TREES = 30
 _COLUMN_SHARE = 0.3
 
 
-def residuals_of(pool: Pool) -> Residuals:
-    """Out-of-fold residuals of a small model on the root's columns, the formulas that are best alone,
-    and those already chosen for what they add."""
-    task = pool.task
+def judged_entries(pool: Pool) -> list[Entry]:
+    """The root's columns, the formulas that are best alone, and those already chosen for what they add."""
     if not pool.judged_by:
         alone = without_near_copies(best_first(pool.built)[: 10 * _BEST_ALONE], 0.9)[:_BEST_ALONE]
         pool.judged_by |= dict.fromkeys(
             entry.formula for entry in (*best_first(pool.native)[:_NATIVE], *alone)
         )
-    entries = [pool.entries[formula] for formula in pool.judged_by if formula in pool.entries]
+    return [pool.entries[formula] for formula in pool.judged_by if formula in pool.entries]
+
+
+def residuals_of(pool: Pool) -> Residuals:
+    """Out-of-fold residuals of a small model on the judged entries."""
+    task, entries = pool.task, judged_entries(pool)
     if not entries or len(task.y) < MIN_ROWS:
         return task.prior_residuals
     if task.model == "linear":
@@ -50,14 +53,15 @@ def boosted(
     trees: int,
     column_share: float,
     group_rows: int = GROUP_ROWS,
+    rows: np.ndarray | slice = slice(None),
 ) -> Fit:
-    codes, is_category = [entry.codes for entry in entries], [entry.is_category for entry in entries]
+    codes, is_category = [entry.codes[rows] for entry in entries], [entry.is_category for entry in entries]
     return cross_fit(
         codes,
         is_category,
-        task.y,
+        task.y[rows],
         len(task.classes),
-        folds,
+        folds[rows],
         trees=trees,
         column_share=column_share,
         group_rows=group_rows,

@@ -57,6 +57,13 @@ class Stage(Protocol):
     def run(self, pool: "Pool") -> None: ...
 
 
+@runtime_checkable
+class Preparing(Protocol):
+    """A stage that can store its related rows before any stage runs, so that all share one join."""
+
+    def prepare(self, pool: "Pool") -> object: ...
+
+
 class Pool:
     """`entries` hold the root's own columns, informative or not, and every admitted formula."""
 
@@ -85,6 +92,7 @@ class Pool:
         informative_only: bool = True,
         vouched: bool = False,
         on_scored: Callable[[], None] = lambda: None,
+        on_refused: Callable[[Node, Values], None] = lambda formula, values: None,
     ) -> list[Entry]:
         """Compute and score formulas until time is up. Returns those that are in the pool afterwards.
 
@@ -102,6 +110,7 @@ class Pool:
             partition = self.partition(values, prices[formula], quick=quick)
             pays = partition.saving > self.task.saved_by_noise
             if not pays and (informative_only or _is_constant(values)):
+                on_refused(formula, values)
                 return None
             if are_few:
                 self.evaluator.remember(formula, values)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.scoring.boosting import GROUP_ROWS
+from sqlfe.search.guided.trend import TREND
 from sqlfe.search.judge import MIN_ROWS, boosted
 from sqlfe.search.lasting import lasting, steadiness
 from sqlfe.search.pool import NATIVE, Entry, Pool, best_first
@@ -16,12 +17,14 @@ NEAR_COPY = 0.98
 _HOLDS = 0.4
 _CONTENDERS = 400
 _NATIVE = 100
-_ROOM = 500
-_FEWEST = 40
+_ROOM = 2_000
+_FEWEST = 25
 _RECENT_WEIGHT = 0.8
 _CELLS_PER_SECOND = 2_000_000
 _DRIFT_POWER = 3
 _HEAD = 30
+_RANKED_ROWS = 16_000
+_COMMON_SHARE = 0.8
 _TREES = 40
 _COLUMN_SHARE = 0.2
 # A costly feature must rank among this first share of the contenders.
@@ -41,7 +44,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
         return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
     # Where an entity's rows repeat each other, every further feature helps a model memorise entities.
-    most = most if (effect := task.design_effect) < 4 else min(most, max(_FEWEST, round(_ROOM / effect)))
+    most = min(most, max(_FEWEST, round(_ROOM / task.design_effect**2)))
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
     if len(contenders) < 2:
         return contenders[:most]
@@ -90,6 +93,11 @@ def _worth(
         # The model without the earlier half shows what has mattered lately, the best guide to what will.
         halves = times.argsort(kind="stable").argsort() * 2 // len(times)
         weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
-    usage = boosted(task, [*entries, *native], halves, trees, column_share, group_rows).usage
-    worth = (weights @ np.sqrt(usage))[: len(entries)] * steadiness(task, entries) ** _DRIFT_POWER
+    # Past the first rows, only those of the rarer classes still sharpen the ranking.
+    rows = np.arange(len(task.y)) < _RANKED_ROWS
+    if task.classes and (counts := np.bincount(task.y)).max() > _COMMON_SHARE * len(task.y):
+        rows |= task.y != counts.argmax()
+    usage = boosted(task, [*entries, *native], halves, trees, column_share, group_rows, rows).usage
+    steady = np.where([entry.formula == TREND for entry in entries], 1, steadiness(task, entries))
+    worth = (weights @ np.sqrt(usage))[: len(entries)] * steady**_DRIFT_POWER
     return dict(zip(entries, worth.round(6), strict=True))

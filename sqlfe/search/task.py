@@ -52,6 +52,11 @@ class Task:
         """Empty for regression."""
         return self.labelled.classes
 
+    @property
+    def may_read_cutoff(self) -> bool:
+        """Whether the cutoff may be a feature's subject, beside dating the row."""
+        return (self.context.root, self.context.cutoff) not in self.map.excluded
+
     @cached_property
     def target(self) -> Target:
         return Target.of_classes(self.y) if self.classes else Target.of_numbers(self.y)

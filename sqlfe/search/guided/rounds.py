@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain, takewhile
 
+import numpy as np
+
 from sqlfe.formula.nodes import Node
 from sqlfe.search.guided import summaries
 from sqlfe.search.guided.cubes import Probe
@@ -44,13 +46,15 @@ class Rounds:
         pool = self._pool
         prices = {f: price for f, price in priced if f and avoids(f, self._banned)}
 
-        def nominee(formula: Node, values: Values) -> Nominee:
-            pool.evaluator.remember(formula, values)
-            return Nominee(formula, prices[formula], values.binned(), values.is_category)
+        found: dict[Node, tuple[np.ndarray, bool]] = {}
 
-        found = {n.formula: n for n in pool.evaluator.map(prices, nominee, until=pool.task.clock.is_up)}
-        pool.admit({formula: prices[formula] for formula in prices if formula in found}, STAGE)
-        self._shortlist += [found[formula] for formula in prices if formula in found]
+        def keep(formula: Node, values: Values) -> None:
+            pool.evaluator.remember(formula, values)
+            found[formula] = values.binned(), values.is_category
+
+        admitted = pool.admit(prices, STAGE, on_refused=keep)
+        found |= {entry.formula: (entry.codes, entry.is_category) for entry in admitted}
+        self._shortlist += [Nominee(f, price, *found[f]) for f, price in prices.items() if f in found]
 
     def play(self, probes: Sequence[Probe]) -> bool:
         """Returns whether the round found something that is clearly more than luck."""

@@ -9,8 +9,9 @@ from sqlfe.durations import Duration
 from sqlfe.search.guided import summaries
 from sqlfe.search.guided.operators import OPERATORS, left_out
 from sqlfe.search.guided.planning import Planner, without_time
-from sqlfe.search.guided.rounds import Rounds
+from sqlfe.search.guided.rounds import STAGE, Rounds
 from sqlfe.search.guided.subjects import Subject, subjects
+from sqlfe.search.guided.trend import TREND, has_trend
 from sqlfe.search.places import MAX_DEPTH
 from sqlfe.search.pool import Pool
 from sqlfe.search.settings import check_whole, chosen_operators
@@ -71,3 +72,5 @@ class Guided:
                 if timeless := without_time(subject, where):
                     priced += [*summaries.decayed(subject, [], timeless), *summaries.under(subject, where)]
             rounds.compute(priced)
+        if "Days" in enabled and task.may_read_cutoff and not task.clock.is_up() and has_trend(pool):
+            pool.admit({TREND: task.base_price}, STAGE, informative_only=False, vouched=True)

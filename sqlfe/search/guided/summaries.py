@@ -29,8 +29,8 @@ def on_root(task: Task, root: Place, enabled: Container[str]) -> Iterator[Priced
     """Columns of lookups, parts of the root's times, and calendar parts of the cutoff."""
     found = list(root.looked_up)
     found += [number for numbers in time_numbers(root, enabled).values() for number in numbers]
-    times, is_excluded = task.labelled.times, (task.context.root, task.context.cutoff) in task.map.excluded
-    if times is not None and not is_excluded and len(np.unique(times)) >= _MIN_CUTOFFS:
+    times = task.labelled.times
+    if times is not None and task.may_read_cutoff and len(np.unique(times)) >= _MIN_CUTOFFS:
         parts = (part for part, days in _PERIODS.items() if part in enabled and np.ptp(times) >= 1.5 * days)
         found += [call(part, Cutoff()) for part in parts]
     return ((formula, task.base_price + np.log(10 * len(found))) for formula in found)

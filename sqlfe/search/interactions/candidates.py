@@ -21,7 +21,7 @@ from sqlfe.search.values import Values
 
 # One query stacks this many pairs.
 _BATCH = 32
-# A cross of more cells than this leaves too few rows in each.
+# A cross of more cells than this leaves too few rows in each, and so many codes are in no useful order.
 _MAX_CELLS = 256
 
 Parents = tuple[Operand, ...]
@@ -131,7 +131,8 @@ class Builder:
     def _as_number(self, operand: Operand) -> Operand | None:
         if not operand.is_category:
             return operand
-        if "Code" in self._allowed and operand not in self._ordinals:
+        has_few = len(operand.values.labels or ()) <= _MAX_CELLS
+        if "Code" in self._allowed and has_few and operand not in self._ordinals:
             self._ordinals[operand] = groups.ordinal(operand)
         return self._ordinals.get(operand)
 

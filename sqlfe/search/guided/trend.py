@@ -1,0 +1,32 @@
+"""The cutoff itself as a feature, where the target climbs or sinks in a way that no other explains."""
+
+import numpy as np
+
+from sqlfe.formula.nodes import Cutoff, call
+from sqlfe.search.judge import boosted, judged_entries
+from sqlfe.search.lasting import steadiness
+from sqlfe.search.pool import Pool
+
+TREND = call("Days", Cutoff())
+
+_MIN_CUTOFFS = 8
+_MIN_ROWS = 1_000
+# The share of the model's errors that a straight line through time must explain.
+_EXPLAINED = 0.02
+# Features that drift would stand in for time, and the final selection is wary of those.
+_STEADY = 0.8
+_ENTRIES = 40
+_TREES = 20
+
+
+def has_trend(pool: Pool) -> bool:
+    task, times = pool.task, pool.task.labelled.times
+    if times is None or len(times) < _MIN_ROWS or len(np.unique(times)) < _MIN_CUTOFFS:
+        return False
+    entries = judged_entries(pool)
+    entries = [e for e, steady in zip(entries, steadiness(task, entries), strict=True) if steady >= _STEADY]
+    if not entries:
+        return False
+    errors = boosted(task, entries[:_ENTRIES], np.arange(len(times)) % 2, _TREES, 0.5).residuals.pairs[:, ::2]
+    line = (times - times.mean()) / np.linalg.norm(times - times.mean())
+    return bool(np.sum((line @ errors) ** 2) > _EXPLAINED * np.sum(errors**2))
