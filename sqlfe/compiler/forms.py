@@ -28,6 +28,9 @@ _FORMS = {
     # Numbers that rise in the rows' order, perhaps with gaps.
     "position": "ROW_NUMBER() OVER ()",
     "fingerprint": "CAST(HASH($values) >> 1 AS BIGINT)",
+    # A row for each of a row's values, with that value's place among them from 0.
+    "cells": "SELECT UNNEST(RANGE(LEN([$values]))) AS place, UNNEST([$values]) AS x,"
+    " $mark AS mark, $day AS day FROM $rows",
 }
 _DIALECT_FORMS: dict[str, Mapping[str, str]] = {"postgres": postgres.FORMS, "spark": spark.FORMS}
 

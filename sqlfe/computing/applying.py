@@ -25,7 +25,7 @@ def feature_runs(
     wh: Warehouse, compiler: Compiler, root: exp.Table, features: Mapping[str, Node]
 ) -> Generator[pa.Table, None, None]:
     """The features of a stored `root` whose POSITION counts from 1: a table or more, with that as ROW."""
-    count = wh.engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=root))["n"][0].as_py()
+    count = wh.engine.count(root)
     examples, formulas = Examples(wh, compiler, root, np.arange(1, count + 1)), list(features.values())
     cells = min(_MOST_CELLS, max(_LEAST_CELLS, wh.engine.memory() // _MEMORY_PER_CELL))
     length = max(1, cells // (len({*formulas, *needs.inputs(formulas)}) + 1))

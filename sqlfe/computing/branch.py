@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from sqlglot import exp
 
 from sqlfe.compiler import needs
 from sqlfe.compiler.forms import form
@@ -48,7 +47,7 @@ class Branch:
         engine = examples.wh.engine
         stored = engine.store(query, grouped_by=OWNER if engine.is_distributed else None)
         rows = Rows(stored, [OWNER], {value: column(name) for name, value in names.items()})
-        return cls(examples, rows, _count(examples, stored), owners)
+        return cls(examples, rows, engine.count(stored), owners)
 
     def holds(self, values: Sequence[Node]) -> bool:
         return all(value in self.rows.known for value in values)
@@ -96,7 +95,3 @@ class Branch:
             if (empty := aggregate.operator.empty) is not None:
                 found = found.fill_null(empty)
             yield aggregate, found.take(groups)
-
-
-def _count(examples: Examples, stored: exp.Table) -> int:
-    return examples.wh.engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=stored))["n"][0].as_py()

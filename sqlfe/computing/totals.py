@@ -80,7 +80,7 @@ def _median_by_sorting(branch: Branch, median: Aggregate) -> pa.Table:
     rows = syntax.select(
         {OWNER: column(OWNER), "x": value}, syntax.aliased(branch.rows.source, "rows"), where=where
     )
-    count = engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=rows))["n"][0].as_py()
+    count = engine.count(rows)
     middle = fill(
         "SELECT * FROM $rows ORDER BY x LIMIT $limit OFFSET $offset",
         rows=rows,

@@ -13,7 +13,7 @@ from typing import TypeAlias, TypeVar
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfe.compiler.syntax import Sql
+from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import OutOfRoomError
 from sqlfe.output import PathLike
 from sqlfe.schema import Storage
@@ -46,6 +46,10 @@ class Engine(ABC):
     @abstractmethod
     def fetch(self, query: Sql) -> pa.Table:
         """The whole result of `query`."""
+
+    def count(self, rows: Sql) -> int:
+        """The rows of a table or query."""
+        return self.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=rows))["n"][0].as_py()
 
     @abstractmethod
     def stream(self, query: Sql) -> pa.RecordBatchReader:

@@ -62,7 +62,7 @@ def read_labels(
     if storage is Storage.BOOLEAN and task == "regression":
         label = form("boolean", engine.dialect, x=target)
     conditions = [fill("$y IS NOT NULL", y=label), *([] if where is None else [where])]
-    total = engine.fetch(syntax.select({"n": fill("COUNT(*)")}, source, where=conditions))["n"][0].as_py()
+    total = engine.count(syntax.select({"y": label}, source, where=conditions))
     if total < 2:
         raise TaskError(
             f"{total} rows of {root.name!r} have a target and pass `where`: too few to learn from."

@@ -6,7 +6,6 @@ It sees only rows that the examples see, so nothing after their cutoffs can stee
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler import syntax
@@ -15,10 +14,11 @@ from sqlfe.compiler.syntax import column, fill, literal
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import OWNER, Path, Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route, walk
-from sqlfe.search.values import Values, summed
+from sqlfe.search.tallies import CALENDAR, Tally, tallies
+from sqlfe.search.values import Values
 
 SAMPLE_ROWS = 20_000
-# However many rows the first examples have, no more leave the engine.
+# However many rows the first examples have, no more are counted.
 MOST_ROWS = 100_000
 _COUNTED_EXAMPLES = 1_000
 _MIN_EXAMPLES = 50
@@ -52,20 +52,22 @@ class Survey:
         return min(len(self._examples), max(_MIN_EXAMPLES, round(SAMPLE_ROWS / self.rows_each(path[0]))))
 
     def sample(self, path: Path, values: Sequence[Node], calendar: Node | None = None) -> dict[Node, Values]:
-        """`values` on the first examples' rows at the end of `path`. The rows are in no set order.
+        """`values` on the first examples' rows at the end of `path`, each sorted on its own.
 
         A number that rises or falls with the `calendar` counts as a copy of it.
         """
         if new := [value for value in dict.fromkeys(values) if (path, value) not in self._samples]:
-            named = {
-                f"v{position}": value for position, value in enumerate([*new, *filter(None, [calendar])])
-            }
-            columns = list(map(summed, self._fetch(path, named).columns))
+            named = {f"v{position}": value for position, value in enumerate(new)}
+            found = self._tallied(path, named | ({CALENDAR: calendar} if calendar else {}))
             seen: set[bytes] = set()
-            for value, found in zip(new, columns, strict=False):
-                self._samples[path, value] = found
-                patterns = _patterns(found)
-                if patterns[0] in seen or not any(patterns[0]) or (calendar and _follows(found, columns[-1])):
+            for name, value in named.items():
+                tally = found[name]
+                self._samples[path, value], patterns = tally.repeated(), tally.patterns()
+                if (
+                    patterns[0] in seen
+                    or len(tally.counts) < 2
+                    or (calendar and tally.follows(found[CALENDAR]))
+                ):
                     self._redundant.add((path, value))
                 seen.update(patterns)
         return {value: self._samples[path, value] for value in values}
@@ -75,18 +77,20 @@ class Survey:
         self.sample(path, values)
         return [value for value in values if (path, value) not in self._redundant]
 
-    def _fetch(self, path: Path, named: Mapping[str, Node]) -> pa.Table:
+    def _tallied(self, path: Path, named: Mapping[str, Node]) -> dict[str, Tally]:
         examples = self._examples.take(slice(self._examples_read(path)))
         engine = examples.wh.engine
         with engine.scratch():
             rows = Requests.of(examples, path, named.values()).related(path, named)
             if path not in self._share_drawn:
-                found = engine.fetch(syntax.select({n: column(n) for n in named}, rows, limit=MOST_ROWS + 1))
-                if len(found) <= MOST_ROWS:
+                first = syntax.select({n: column(n) for n in named}, rows, limit=MOST_ROWS + 1)
+                found = tallies(engine, engine.store(first), named)
+                if found["v0"].counts.sum() <= MOST_ROWS:
                     return found
-                total = engine.fetch(fill("SELECT COUNT(*) AS n FROM $rows", rows=rows))["n"][0].as_py()
-                self._share_drawn[path] = MOST_ROWS / total
-            return engine.fetch(_drawn(rows, named, self._share_drawn[path], engine.dialect))
+                self._share_drawn[path] = MOST_ROWS / engine.count(rows)
+            return tallies(
+                engine, engine.store(_drawn(rows, named, self._share_drawn[path], engine.dialect)), named
+            )
 
 
 def _drawn(rows: exp.Select, named: Mapping[str, Node], share: float, dialect: str) -> exp.Select:
@@ -109,18 +113,3 @@ def _drawn(rows: exp.Select, named: Mapping[str, Node], share: float, dialect: s
 
 def _holds_aggregate(value: Node) -> bool:
     return any(isinstance(node, Aggregate) for node in walk([value]))
-
-
-def _patterns(column: Values) -> list[bytes]:
-    """What stays the same when categories are renamed, or numbers rescaled either way up."""
-    _, first, codes = np.unique(column.data, return_index=True, return_inverse=True)
-    if column.is_category or len(first) < 3:
-        return [first[codes].tobytes() + bytes([column.is_category and len(first) > 1])]
-    return [codes.tobytes(), (len(first) - 1 - codes).tobytes()]
-
-
-def _follows(column: Values, days: Values) -> bool:
-    if column.is_category or len(days.data) < 100 or column.missing.any():
-        return False
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(column.data, days.data)[0, 1]) > 0.99)

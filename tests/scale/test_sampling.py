@@ -7,7 +7,9 @@ import pyarrow as pa
 import pytest
 
 import sqlfe
+from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.search import loads, sampling, survey
+from sqlfe.search.rules import usable_values
 
 CUTOFF, BEFORE, AFTER = datetime(2024, 6, 1), datetime(2024, 1, 1), datetime(2024, 9, 1)
 SHOPS = 1_000
@@ -42,7 +44,7 @@ def sales(owners, times=BEFORE):
     )
 
 
-def watched(tables, links=(), cutoffs=None, **options):
+def watched(tables, links=(), cutoffs=None, watcher=None, **options):
     shops = {"shop": range(SHOPS), "mall": [0] * SHOPS, "as_of": cutoffs or [CUTOFF] * SHOPS}
     tables = {"shops": pa.table(shops | {"closed": np.arange(SHOPS) % 3 == 0}), **tables}
     links = [("shops", "sales", "shop"), *links]
@@ -52,7 +54,7 @@ def watched(tables, links=(), cutoffs=None, **options):
         time_columns={name: "at" for name, rows in tables.items() if "at" in rows.column_names},
     )
     task = {"table": "shops", "target": "closed", "cutoff": "as_of", "holdout": 0}
-    found = sqlfe.discover(wh, **task, stages=[watcher := Watcher()], **options)
+    found = sqlfe.discover(wh, **task, stages=[watcher := watcher or Watcher()], **options)
     return watcher, found.findings
 
 
@@ -82,6 +84,39 @@ def test_the_survey_of_large_families_is_bounded_fair_and_blind_to_the_order_of_
     assert len(seen[0]) == 2_000
     assert np.unique(seen[0], return_counts=True)[1] == pytest.approx([200] * 10, abs=50)
     assert sorted(seen[0]) == sorted(seen[1])
+
+
+def test_the_survey_fetches_counts_and_no_related_row(monkeypatch):
+    fetch, sizes = DuckDBEngine.fetch, []
+    monkeypatch.setattr(DuckDBEngine, "fetch", lambda *a: sizes.append(len(rows := fetch(*a))) or rows)
+    watcher, _ = watched({"sales": sales([*range(SHOPS)] * 2)})
+    assert watcher.amounts["sales"].tolist() == sorted(np.arange(2 * SHOPS) % 10 + 0.5)
+    assert max(sizes) == SHOPS
+
+
+def test_the_survey_knows_copies_constants_and_calendars():
+    n = np.arange(2 * SHOPS)
+    amount, kind = n * 7 % 13 + 0.5, np.array(list("abc"))[n % 3]
+    rows = {"shop": n % SHOPS, "at": np.datetime64(BEFORE) + n.astype("timedelta64[h]")}
+    rows |= {
+        "amount": amount,
+        "debit": -100 * amount,
+        "shuffled": np.roll(amount, 1) * (n > 0),
+        "fee": n * 0 + 1.5,
+    }
+    rows |= {"kind": kind, "label": np.char.upper(kind), "other": kind[n // 2], "mileage": n * 3.5}
+
+    class Telling(Watcher):
+        def run(self, pool):
+            (child,) = pool.task.root().children
+            self.names = [value.name for value in usable_values(pool.evaluator.survey, child.place, ())]
+
+    assert watched({"sales": pa.table(rows)}, watcher=Telling())[0].names == [
+        "amount",
+        "shuffled",
+        "kind",
+        "other",
+    ]
 
 
 def test_a_table_that_every_row_would_read_anew_is_skipped_unless_the_sample_is_set():

@@ -20,6 +20,7 @@ FORMS = {
     "timestamp_ns": "CAST($x AS TIMESTAMP_NTZ)",
     "position": "MONOTONICALLY_INCREASING_ID()",
     "fingerprint": "SHIFTRIGHTUNSIGNED(XXHASH64($values), 1)",
+    "cells": "SELECT POSEXPLODE(ARRAY($values)) AS (place, x), $mark AS mark, $day AS day FROM $rows",
 }
 
 # Spark replaces ${name} anywhere in a statement before it parses it.
