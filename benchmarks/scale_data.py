@@ -42,8 +42,7 @@ CASES: dict[str, Shape | TPCH] = {
         for n in (10, 100)
         for name, shape in {
             "whale": Shape(n * 10_000, n * MILLION, whale_share=0.9),
-            # Each event is joined to up to 200 cutoffs, so it is the joined rows that number n million.
-            "cutoffs": Shape(n * 50, n * 5_000, cutoffs=200),
+            "cutoffs": Shape(n * 50, n * MILLION, cutoffs=200),
             "few-parents": Shape(n * 40, n * MILLION),
             "category": Shape(n * 10_000, n * MILLION, products=MILLION),
             "shared": Shape(n * 10_000, n * MILLION, stores=1, own_cutoffs=True),

@@ -99,6 +99,7 @@ class View:
             other
             for other in (() if None in key else named)
             if (not time or self.happened(other, time))
+            and (not link.days or self.cutoff - other.cells[time] <= timedelta(days=link.days))
             and key == [self.read(other, name) for name in link.other]
             and all(self.follow(other, parent) for parent in link.dated_by)
         ]

@@ -1,6 +1,9 @@
 """Random formulas along the routes that a search may take."""
 
 import random
+from copy import copy
+
+from msgspec.structs import replace
 
 from sqlfe.formula.nodes import Aggregate, Choice, Column, Cutoff, Learned, Recency, RootValue, call, constant
 from sqlfe.formula.operator import Kind
@@ -18,7 +21,7 @@ def random_formulas(world, seed, count=12):
 
 class Writer:
     def __init__(self, rng, root):
-        self.rng, self.root = rng, root
+        self.rng, self.root, self.lookbacks = rng, root, copy(rng)
         self.has_cutoff = root.map.context.cutoff is not None
 
     def value(self, place, kind, depth, nest=0.4):
@@ -45,6 +48,8 @@ class Writer:
 
     def aggregate(self, route, place, kind, depth):
         rng = self.rng
+        if self.has_cutoff and place.clock and not place.clock.via and self.lookbacks.random() < 0.3:
+            route = (*route[:-1], replace(route[-1], days=self.lookbacks.choice([0.5, 1, 3, 7])))
         where = tuple(self.test(place, depth) for _ in range(rng.choice([0, 0, 1, 1, 2])))
         x = self.value(place, kind, depth)
         if kind is CATEGORY:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlglot import exp
 
@@ -9,6 +10,7 @@ from sqlfe.compiler import needs, syntax
 from sqlfe.compiler.dialects import postgres
 from sqlfe.compiler.expressions import Known, expression, is_joined, learned_value, shared_layers
 from sqlfe.compiler.grouping import Rows, common_tests, grouped, pack
+from sqlfe.compiler.lookback import looking_back
 from sqlfe.compiler.reading import REQUESTS, Reader, Tables
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import FormulaError
@@ -173,16 +175,20 @@ class Compiler:
 
         reader = Reader(self.tables, link.table, cutoff)
         own: list[Sql] = [syntax.column(given[key], REQUESTS) for key in needs.link_keys(route)]
-        rows = syntax.aliased(self.tables.source(link.table), reader.alias)
-        return _Scope(
+        scope = _Scope(
             safe_stem("_".join(step.label for step in route)),
             reader,
             syntax.aliased(requests, REQUESTS),
-            [syntax.join(rows, reader.matches(link, (), own))],
-            reader.parents_known(link),
-            keys,
-            {node: name for node, name in given.items() if not isinstance(node, Column)},
+            keys=keys,
+            given={node: name for node, name in given.items() if not isinstance(node, Column)},
         )
+        matches = reader.matches(link, (), own)
+        if link.days:
+            twice, recent = looking_back(self.context, link, requests, partial(self._read, scope))
+            scope.source, matches = syntax.aliased(twice, REQUESTS), matches + recent
+        scope.joins = [syntax.join(syntax.aliased(self.tables.source(link.table), reader.alias), matches)]
+        scope.where = reader.parents_known(link)
+        return scope
 
     def _join_aggregates(
         self,

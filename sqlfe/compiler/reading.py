@@ -163,7 +163,8 @@ class Reader:
 
     def _joined(self, via: Route) -> str:
         if via not in self._aliases:
-            link = via[-1]
+            if (link := via[-1]).days:
+                raise FormulaError(f"The lookup of {link.table!r} cannot be bounded in time.")
             keys = [self.value(Column(own, Kind.KEY, via[:-1])) for own in link.own]
             alias = self._aliases[via] = self._namer.fresh(safe_stem(link.label))
             source = syntax.aliased(self._tables.source(link.table), alias)

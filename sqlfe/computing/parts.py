@@ -1,7 +1,7 @@
 """Aggregates over more related rows than memory holds: count the rows, and take the requests in parts."""
 
 import mmap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from tempfile import TemporaryFile
 
@@ -107,11 +107,16 @@ def _branches(requests: Requests, owners: np.ndarray, values: Sequence[Node]) ->
     """The related rows of each run of `owners`, who are numbered from 0 within it."""
     examples, widths = requests.examples, _widths(requests.route, values)
     most, width = min(_MOST_CELLS, _room(examples.wh)), max(widths.values())
-    cells = np.sum([requests.entity_rows(path) * each for path, each in widths.items()], axis=0)
-    weights = cells[owners] + _ROWS_PER_REQUEST * width
+
+    def weighed(rows: Callable[[Path], np.ndarray]) -> np.ndarray:
+        cells = np.sum([rows(path) * each for path, each in widths.items()], axis=0)
+        return cells[owners] + _ROWS_PER_REQUEST * width
+
     # The requests of one entity share their rows, so a slice counts those once. A part counts them each time.
+    weights = weighed(requests.entity_rows)
     firsts = np.flatnonzero(np.diff(requests.entities[owners], prepend=-1))
     slices = [*firsts[_runs(weights[firsts], most)], len(owners)]
+    weights = weighed(requests.rows) if requests.route[-1].days else weights
     starts = [start + cut for start, end in pairwise(slices) for cut in _runs(weights[start:end], most)]
     slice_of = np.repeat(np.arange(len(slices) - 1, dtype=np.int32), np.diff(slices))
     numbered = _numbered(requests, owners, slice_of)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqlfe.compiler import needs, syntax
@@ -82,7 +83,7 @@ class Requests:
             return self._counted(self.related(path, {}))
 
     def entity_rows(self, path: Path) -> np.ndarray:
-        """For each example, the rows that its entity sees at the last of its cutoffs.
+        """For each example, the rows that its entity sees at the last of its cutoffs, however old.
 
         That is at least what the example sees, and takes one pass however many cutoffs there are.
         """
@@ -91,6 +92,7 @@ class Requests:
         values: dict[str, Sql] = {OWNER: column(ENTITY), **{name: column(name) for name in given.values()}}
         if (cutoff := self.given.get(Cutoff())) is not None:
             given[Cutoff()], values[cutoff] = cutoff, fill("MAX($x)", x=column(cutoff))
+        path = ((*path[0][:-1], replace(path[0][-1], days=None)), *path[1:])
         latest = syntax.select(values, self.stored, group=keys)
         with self.examples.wh.engine.scratch():
             return self._counted(self._followed(latest, given, path, {}, self.examples.template))[

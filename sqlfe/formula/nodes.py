@@ -22,7 +22,8 @@ class Link(Value, frozen=True):
     """A step to the rows of `table` whose `other` columns equal this row's `own` ones.
 
     `label` names the step in formulas. An undated table takes its time from the dated parents at the
-    ends of the `dated_by` routes: a row counts once they all do.
+    ends of the `dated_by` routes: a row counts once they all do. With `days`, only the rows of a dated
+    table that are at most so old at the cutoff count.
     """
 
     table: str
@@ -30,8 +31,11 @@ class Link(Value, frozen=True):
     other: tuple[str, ...]
     label: str
     dated_by: tuple[tuple["Link", ...], ...] = ()
+    days: float | None = None
 
     def __post_init__(self) -> None:
+        if self.days is not None and not 1e-6 <= self.days <= 1e6:
+            raise FormulaError(f"The link to {self.table!r} cannot look back {self.days} days.")
         if not self.own or len(self.own) != len(self.other) or not all(self.dated_by):
             raise FormulaError(f"The link to {self.table!r} needs as many key columns on both sides.")
 

@@ -15,6 +15,7 @@ from sqlfe.formula.nodes import (
     Node,
     Recency,
     RootValue,
+    call,
 )
 from sqlfe.formula.operators.conditions import WINDOWS
 
@@ -107,13 +108,25 @@ def _spelt_out(node: Node, style: Style) -> str:
 
 def _rows(node: Aggregate, style: Style) -> str:
     """The related rows that an aggregate selects."""
+    where = (*_lookback(node), *node.where)
     if style == "slug":
-        return "_".join([*(link.label for link in node.route), *(written(t, style) for t in node.where)])
+        return "_".join([*(link.label for link in node.route), *(written(t, style) for t in where)])
     # In words, a window follows its table as a phrase: "orders in the last 30 days where ...".
-    windows = [t for t in node.where if style == "words" and isinstance(t, Applied) and t.op in WINDOWS]
+    windows = [t for t in where if style == "words" and isinstance(t, Applied) and t.op in WINDOWS]
     rows = " ".join([".".join(link.label for link in node.route), *(written(t, style) for t in windows)])
-    tests = " and ".join(written(test, style) for test in node.where if test not in windows)
+    tests = " and ".join(written(test, style) for test in where if test not in windows)
     return f"{rows} where {tests}" if tests else rows
+
+
+def _lookback(node: Aggregate) -> list[Node]:
+    """A test that reads as the route's own window does, unless the aggregate has a narrower one."""
+    days = node.route[-1].days
+    lengths = (t.args[1] for t in node.where if isinstance(t, Applied) and t.op == "Within")
+    if days is None or any(
+        isinstance(length, Constant) and float(length.value) <= days for length in lengths
+    ):
+        return []
+    return [call("Within", 0, days)]
 
 
 class _Operand:

@@ -9,7 +9,6 @@ from sqlfe.durations import Duration
 from sqlfe.errors import TaskError
 from sqlfe.features.feature_set import FeatureSet
 from sqlfe.features.records import Findings, Holdout, Model, Remark
-from sqlfe.formula.nodes import Route
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search import aggregates, results, sampling
 from sqlfe.search.aggregates import Aggregates
@@ -78,16 +77,17 @@ def discover(
         check_suits(model, bool(labelled.classes))
         labelled, notes = _told_once(labelled)
         learning, held, split = sampling.split(labelled, holdout)
-        reach = Map(wh, context, question.excluded)
-        root = Place(reach, context.root)
+        root = Place(Map(wh, context, question.excluded), context.root)
         if stages is None or callable(stages):
             stages = (stages or list)(default_stages(root, model))
             _check_stages(stages)
-        sample = sampling.affordable(learning, held, root.children if stages else [], total, sample_rows)
+        sample = sampling.affordable(
+            learning, held, root if stages else replace(root, depth_left=0), total, sample_rows
+        )
         evaluator = Evaluator(sample.learning.examples, sample.survey)
         judge = "trees" if model == BAYES else model
-        job = Task(sample.learning, reach, judge, seed, len(stages), clock, sample.design_effect)
-        job, leaks = _without_leaks(job, evaluator, trusted, sample.too_heavy)
+        job = Task(sample.learning, sample.map, judge, seed, len(stages), clock, sample.design_effect)
+        job, leaks = _without_leaks(job, evaluator, trusted)
         pool = _searched(job, evaluator, stages)
         chosen, native, bayes, scores = _selected(pool, model, max_features, sample.held, split)
 
@@ -128,13 +128,11 @@ def _told_once(labelled: Labelled) -> tuple[Labelled, list[str]]:
     return labelled, []
 
 
-def _without_leaks(
-    task: Task, evaluator: Evaluator, trusted: Excluded, too_heavy: frozenset[Route]
-) -> tuple[Task, list[Remark]]:
-    """`task` barred from `too_heavy` routes and from columns that give the target away, and why each does."""
+def _without_leaks(task: Task, evaluator: Evaluator, trusted: Excluded) -> tuple[Task, list[Remark]]:
+    """`task` barred from the columns that give the target away, and why each does."""
     suspects = overwritten_times(task) | copies_of_target(task, evaluator)
     leaks = {place: remark for place, remark in suspects.items() if place not in trusted}
-    reach = Map(task.map.wh, task.context, task.map.excluded.union(leaks), too_heavy)
+    reach = replace(task.map, excluded=task.map.excluded.union(leaks))
     return replace(task, map=reach), list(leaks.values())
 
 

@@ -55,13 +55,14 @@ def boosted(
     group_rows: int = GROUP_ROWS,
     rows: np.ndarray | slice = slice(None),
 ) -> Fit:
+    """A small model on some `rows`, each of which has one of the `folds`."""
     codes, is_category = [entry.codes[rows] for entry in entries], [entry.is_category for entry in entries]
     return cross_fit(
         codes,
         is_category,
         task.y[rows],
         len(task.classes),
-        folds[rows],
+        folds,
         trees=trees,
         column_share=column_share,
         group_rows=group_rows,

@@ -41,6 +41,15 @@ class Load:
         added[first] = self.rows[first]
         return added
 
+    def in_all(self, population: int) -> float:
+        """About how many rows a `population` brings, of which these examples are a sample."""
+        # Requests that are mostly different in the sample stay so in the rest.
+        added, examples = self.added, len(self.rows)
+        return max(1, added.sum()) * (population / examples if 2 * np.count_nonzero(added) > examples else 1)
+
+    def scaled(self, share: float) -> "Load":
+        return Load(np.ceil(share * self.rows).astype(np.int64), self.owners, self.entities)
+
     @property
     def keys(self) -> int:
         return len(np.unique(self.entities))

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sqlfe.computing.examples import Examples
-from sqlfe.formula.nodes import Route
+from sqlfe.formula.nodes import Route, call
+from sqlfe.formula.wording import written
 from sqlfe.search import evidence
 from sqlfe.search.labels import Labelled
 from sqlfe.search.loads import LIGHT_ROWS, Load, keys_of, loads
-from sqlfe.search.places import Child
+from sqlfe.search.lookbacks import lookbacks
+from sqlfe.search.places import Child, Place
+from sqlfe.search.steps import Map
 from sqlfe.search.survey import Survey
 
 MAX_EXAMPLES = 100_000
@@ -20,6 +24,8 @@ CHEAP_ROWS = 500_000
 # It takes fewer than it would like rather than pass this.
 MAX_ROWS = 6_000_000
 MIN_EXAMPLES = 200
+# To reach this many examples, twice the rows may be joined.
+_FAIR_SAMPLE = 1_000
 # Along one route, nested tables included: the most rows to join for a sample, and to count one by one.
 _JOINED_ROWS = 2 * MAX_ROWS
 _COUNTED_ROWS = 50_000_000
@@ -69,43 +75,70 @@ def split(labelled: Labelled, share: float) -> tuple[Labelled, Labelled | None, 
 
 
 class Sample(NamedTuple):
-    """The rows to learn from and to hold out, and the routes that are `too_heavy` to follow for them."""
+    """The rows to learn from and to hold out, and the map without what is too heavy to follow for them."""
 
     learning: Labelled
     held: Labelled | None
     survey: Survey
-    too_heavy: frozenset[Route]
+    map: Map
     design_effect: float
     notes: list[str]
 
 
 def affordable(
-    learning: Labelled, held: Labelled | None, children: Sequence[Child], population: int, wanted: int | None
+    learning: Labelled, held: Labelled | None, root: Place, population: int, wanted: int | None
 ) -> Sample:
     """As many of the first rows as their related rows allow, or the `wanted` number."""
     drawn = learning.take(slice(wanted or MAX_EXAMPLES))
-    learning, weighed = _without_outsized(drawn, children)
+    learning, weighed = _without_outsized(drawn, root.children)
     notes = []
     if left_out := len(drawn) - len(learning):
         notes.append(f"Rows with millions of related rows were not learned from ({left_out:,} of them).")
-    too_heavy = [] if wanted else _too_heavy(learning.examples, children, weighed, population)
-    for route in too_heavy:
-        notes.append(
-            f"Nothing was built from {'.'.join(link.label for link in route)}: a row sees up to "
-            f"{weighed.pop(route).rows.max():,} rows there. Sum that table up first, use fewer different "
-            "cutoffs, or set sample_rows to use it as it is."
-        )
-    children = [child for child in children if child.route not in too_heavy]
+    if not wanted:
+        root, weighed = _lightened(learning.examples, root, weighed, population, notes)
     survey = Survey(learning.examples, _within(weighed, _COUNTED_ROWS))
     effect = evidence.of_labels(learning).design_effect
-    if children and not wanted:
-        rows_each = sum(survey.rows_each(child.route) for child in children)
+    if root.children and not wanted:
+        rows_each = sum(survey.rows_each(child.route) for child in root.children)
         size = min(_worthwhile(learning, rows_each, population), _within(weighed, _JOINED_ROWS))
+        size = max(size, min(_FAIR_SAMPLE, _within(weighed, 2 * _JOINED_ROWS)))
         learning = learning.take(slice(min(size, _without_repeats(len(learning), effect))))
     if held is not None and weighed:
-        held, weighed = _without_outsized(held, children)
+        held, weighed = _without_outsized(held, root.children)
         held = held.take(slice(_within(weighed, _JOINED_ROWS)))
-    return Sample(learning, held, survey, frozenset(too_heavy), effect, notes)
+    return Sample(learning, held, survey, root.map, effect, notes)
+
+
+def _lightened(
+    examples: Examples, root: Place, weighed: Mapping[Route, Load], population: int, notes: list[str]
+) -> tuple[Place, dict[Route, Load]]:
+    """`root` without the routes that are too heavy, and with others bounded in time. Each adds a note."""
+    too_heavy = _too_heavy(examples, root.children, weighed, population)
+    for route in too_heavy:
+        notes.append(
+            f"Nothing was built from {_name(route)}: a row sees up to {weighed[route].rows.max():,} rows "
+            "there. Sum that table up first, use fewer different cutoffs, or set sample_rows to use it as "
+            "it is."
+        )
+    weighed = {route: load for route, load in weighed.items() if route not in too_heavy}
+    windows = lookbacks(root.children, weighed, Survey(examples, _within(weighed, _COUNTED_ROWS)), population)
+    reach = replace(
+        root.map,
+        too_heavy=frozenset(too_heavy),
+        lookbacks={route: days for route, (days, _) in windows.items()},
+    )
+    for route, (days, share) in windows.items():
+        notes.append(
+            f"Only rows {written(call('Within', 0, days), 'words')} before a cutoff were read from "
+            f"{_name(route)}, as all would join about {weighed[route].in_all(population):,.0f} times. "
+            "Use fewer cutoffs for each entity, or set sample_rows to read them all."
+        )
+        weighed[reach.bounded(route)] = weighed.pop(route).scaled(share)
+    return Place(reach, root.table, root.depth_left), weighed
+
+
+def _name(route: Route) -> str:
+    return ".".join(link.label for link in route)
 
 
 def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
@@ -151,10 +184,7 @@ def _too_heavy(
 
 
 def _is_costly(load: Load, population: int) -> bool:
-    added, examples = load.added, len(load.rows)
-    if added.sum() <= LIGHT_ROWS:
+    if load.added.sum() <= LIGHT_ROWS:
         return False
-    # Requests that are mostly different in the sample stay so in the rest.
-    growth = population / examples if 2 * np.count_nonzero(added) > examples else 1
-    starves_the_sample = load.within(_JOINED_ROWS) < min(examples, 10 * MIN_EXAMPLES)
-    return load.keys <= _FEW_KEYS or starves_the_sample or added.sum() * growth > _HOUR_OF_ROWS
+    starves_the_sample = load.within(_JOINED_ROWS) < min(len(load.rows), 10 * MIN_EXAMPLES)
+    return load.keys <= _FEW_KEYS or starves_the_sample or load.in_all(population) > _HOUR_OF_ROWS

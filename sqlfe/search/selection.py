@@ -88,15 +88,15 @@ def _worth(
     group_rows: int,
 ) -> dict[Entry, float]:
     """How much trees lean on each entry, fitted on either half of the rows; less if its values drift."""
-    halves, weights = np.arange(len(task.y)) % 2, (0.5, 0.5)
-    if (times := task.labelled.times) is not None:
-        # The model without the earlier half shows what has mattered lately, the best guide to what will.
-        halves = times.argsort(kind="stable").argsort() * 2 // len(times)
-        weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
     # Past the first rows, only those of the rarer classes still sharpen the ranking.
     rows = np.arange(len(task.y)) < _RANKED_ROWS
     if task.classes and (counts := np.bincount(task.y)).max() > _COMMON_SHARE * len(task.y):
         rows |= task.y != counts.argmax()
+    halves, weights = np.arange(rows.sum()) % 2, (0.5, 0.5)
+    if (times := task.labelled.times) is not None:
+        # The model without the earlier half shows what has mattered lately, the best guide to what will.
+        halves = times[rows].argsort(kind="stable").argsort() * 2 // rows.sum()
+        weights = _RECENT_WEIGHT, 1 - _RECENT_WEIGHT
     usage = boosted(task, [*entries, *native], halves, trees, column_share, group_rows, rows).usage
     steady = np.where([entry.formula == TREND for entry in entries], 1, steadiness(task, entries))
     worth = (weights @ np.sqrt(usage))[: len(entries)] * steady**_DRIFT_POWER

@@ -1,7 +1,9 @@
 """The single steps from one table to another that a task may take."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -27,23 +29,29 @@ class Step(NamedTuple):
         return self.upward and not self.single
 
 
+@dataclass(frozen=True, eq=False)
 class Map:
-    """The steps that a task may take. `excluded` holds table names and (table, column) pairs, and
-    `too_heavy` the routes from the root that bring too many rows."""
+    """The steps that a task may take. `excluded` holds table names and (table, column) pairs.
 
-    def __init__(
-        self,
-        wh: Warehouse,
-        context: Context,
-        excluded: frozenset[str | tuple[str, str]],
-        too_heavy: frozenset[Route] = frozenset(),
-    ) -> None:
-        self.wh = wh
-        self.context = context
-        self.excluded = excluded
-        self.too_heavy = too_heavy
-        self.dating = Dating(wh, context, self._parents)
-        self._steps: dict[str, list[Step]] = {}
+    `too_heavy` are the routes from the root that bring too many rows, and `lookbacks` gives others the
+    days before the cutoff to which they are bounded.
+    """
+
+    wh: Warehouse
+    context: Context
+    excluded: frozenset[str | tuple[str, str]]
+    too_heavy: frozenset[Route] = frozenset()
+    lookbacks: Mapping[Route, float] = field(default_factory=dict)
+    _steps: dict[str, list[Step]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def dating(self) -> Dating:
+        return Dating(self.wh, self.context, self._parents)
+
+    def bounded(self, route: Route) -> Route:
+        """A route from the root, with its lookback if it has one."""
+        days = self.lookbacks.get(route)
+        return route if days is None else (*route[:-1], replace(route[-1], days=days))
 
     def steps(self, table: str) -> list[Step]:
         if table not in self._steps:

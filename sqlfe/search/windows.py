@@ -11,7 +11,7 @@ from sqlfe.durations import Duration, parse_duration
 from sqlfe.errors import TaskError
 from sqlfe.formula.nodes import Column, Cutoff, Node, call
 
-_ROUND_DAYS = (
+ROUND_DAYS = (
     *(minutes / 1440 for minutes in (1, 5, 15, 60, 180, 360, 720)),
     *(1, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1825, 3650),
 )
@@ -55,9 +55,9 @@ def given_windows(lengths: Sequence[Duration]) -> list[Window]:
 
 def fitting_windows(ages: np.ndarray, examples: int) -> list[Window]:
     """From a sample of rows' ages: windows that hold rows for a fair share of examples, yet not all rows."""
-    held = np.searchsorted(np.sort(ages), _ROUND_DAYS, side="right")
+    held = np.searchsorted(np.sort(ages), ROUND_DAYS, side="right")
     windows, before = [], 0
-    for days, rows in zip(_ROUND_DAYS, held, strict=True):
+    for days, rows in zip(ROUND_DAYS, held, strict=True):
         if rows >= min(0.02 * examples, 0.02 * len(ages)) and 1.1 * before < rows < 0.95 * len(ages):
             windows.append(Window(days))
             before = rows

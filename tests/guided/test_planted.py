@@ -1,9 +1,11 @@
 """A signal is planted by plain SQL, and the search has to come back with the same values."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import sqlfe
-from tests.guided.shops import closest, planted, search
+from tests.guided.shops import CUTOFF, closest, planted, search
 
 THREE_TESTS = """count(*) FILTER (kind = 'refund' AND channel = 'web' AND "at" >= as_of - INTERVAL 90 DAY)"""
 
@@ -57,3 +59,22 @@ def test_the_first_features_are_not_copies_of_each_other():
     ranks = features.transform(wh).select(features.names).to_pandas().corr("spearman", numeric_only=True)
     assert len(features) == 10
     assert (ranks.abs() > 0.995).sum().sum() == len(ranks)
+
+
+def test_more_rows_than_are_ranked_may_share_one_cutoff(monkeypatch):
+    monkeypatch.setattr("sqlfe.search.selection._RANKED_ROWS", 600)
+    wh, truth = planted("count(*) FILTER (kind = 'call')", customers=1500, each=10)
+    assert closest(search(wh), wh, truth) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("rise", [0, 3])
+def test_the_cutoff_is_a_feature_only_if_the_target_has_a_trend(rise):
+    rng, day = np.random.default_rng(0), np.arange(2000) % 100
+    size = rng.normal(size=2000)
+    rows = {"as_of": CUTOFF + day.astype("timedelta64[D]"), "size": size}
+    wh = sqlfe.connect(
+        {"customers": pa.table(rows | {"label": size + rise * day / 100 + rng.normal(size=2000)})}
+    )
+    found = search(wh, stages=[sqlfe.Guided()]).summary()["formula"].to_pylist()
+    assert ("Days(cutoff)" in found) == bool(rise)
+    assert "Days(cutoff)" not in search(wh, exclude=["customers.as_of"]).summary()["formula"].to_pylist()

@@ -8,8 +8,10 @@ import pytest
 
 import sqlfe
 from sqlfe.engines.duckdb import DuckDBEngine
-from sqlfe.search import loads, sampling, survey
+from sqlfe.search import loads, lookbacks, sampling, survey
 from sqlfe.search.rules import usable_values
+from tests.formulas import close_to
+from tests.interpreter import interpret
 
 CUTOFF, BEFORE, AFTER = datetime(2024, 6, 1), datetime(2024, 1, 1), datetime(2024, 9, 1)
 SHOPS = 1_000
@@ -75,7 +77,7 @@ def test_rows_after_the_cutoff_do_not_change_the_sample():
 def test_nested_children_count_against_the_sample():
     lines = pa.table({"sale": np.arange(99_000) % SHOPS, "units": np.arange(99_000) % 7})
     _, findings = watched({"sales": sales(range(SHOPS)), "lines": lines}, [("sales", "lines", "sale")])
-    assert findings.rows == 40_000 // 100
+    assert findings.rows == 2 * 40_000 // 100
 
 
 def test_the_survey_of_large_families_is_bounded_fair_and_blind_to_the_order_of_rows():
@@ -129,3 +131,44 @@ def test_a_table_that_every_row_would_read_anew_is_skipped_unless_the_sample_is_
     assert "Nothing was built from visits" in findings.notes[0]
     assert set(watched(tables, links, own, sample_rows=100)[0].children) == {"sales", "visits"}
     assert set(watched(tables, links)[0].children) == {"sales", "visits"}
+
+
+def snapshots(days=40):
+    """25 shops with a sale every six hours, each labelled daily by its latest two days."""
+    rng, n = np.random.default_rng(0), np.arange(25 * 800)
+    at = np.datetime64(CUTOFF) - (6 * (n // 25) + 1).astype("timedelta64[h]")
+    rows = {"shop": n % 25, "at": at, "amount": rng.normal(size=len(n))}
+    day, shop = np.divmod(np.arange(25 * days), 25)
+    recent = rows["amount"].reshape(-1, 25)[4 * day[:, None] + np.arange(8), shop[:, None]].sum(axis=1)
+    labels = {"shop": shop, "as_of": np.datetime64(CUTOFF) - day.astype("timedelta64[D]"), "good": recent > 0}
+    tables = {"shops": pa.table({"shop": range(25)}), "sales": pa.table(rows), "labels": pa.table(labels)}
+    links = [sqlfe.Relationship("shops", child, "shop", "shop") for child in ("sales", "labels")]
+    return sqlfe.connect(tables, relationships=links, time_columns={"sales": "at"}), tables
+
+
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_many_cutoffs_bound_the_history_and_the_features_say_so(in_parts, monkeypatch, tmp_path):
+    monkeypatch.setattr(lookbacks, "MOST_JOINED", 0)
+    wh, tables = snapshots()
+    features = sqlfe.discover(wh, table="labels", target="good", cutoff="as_of", max_features=6)
+    assert "Only rows in the last 14 days before a cutoff were read from sales" in features.findings.notes[0]
+    assert features.findings.holdout.with_features > 0.85
+    assert all(" last " in formula for formula in features.summary()["formula"].to_pylist()[: len(features)])
+    features.save(tmp_path / "features.json")
+    assert sqlfe.load(tmp_path / "features.json") == features
+    if in_parts:
+        monkeypatch.setattr("sqlfe.computing.parts._MOST_CELLS", 20_000)
+        monkeypatch.setattr("sqlfe.computing.columns.surely_fits", lambda *_: False)
+    found = features.transform(wh).take(some := list(range(0, 1_000, 97)))
+    expected = interpret(
+        features.formulas.values(), features.context, tables | {"labels": tables["labels"].take(some)}
+    )
+    assert [found[name].to_pylist() for name in features.names] == list(map(close_to, expected))
+
+
+@pytest.mark.parametrize(("days", "options"), [(2, {}), (40, {"sample_rows": 300})])
+def test_the_whole_history_is_read_with_few_cutoffs_or_a_set_sample(days, options, monkeypatch):
+    monkeypatch.setattr(lookbacks, "MOST_JOINED", 0)
+    task = {"table": "labels", "target": "good", "cutoff": "as_of", "holdout": 0}
+    sqlfe.discover(snapshots(days)[0], **task, stages=[watcher := Watcher()], **options)
+    assert watcher.children["sales"].path[0][-1].days is None
