@@ -12,7 +12,7 @@ from sqlfe.search.survey import Survey
 from sqlfe.search.windows import ROUND_DAYS
 
 # A route may bring all labelled rows this many rows in all, or this many each.
-MOST_JOINED = 200_000_000
+MOST_JOINED = 500_000_000
 ROWS_EACH = 100
 # With fewer cutoffs than this for an entity, the rows are many because the table is large.
 _MANY_CUTOFFS = 3

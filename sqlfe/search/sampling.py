@@ -128,10 +128,11 @@ def _lightened(
         lookbacks={route: days for route, (days, _) in windows.items()},
     )
     for route, (days, share) in windows.items():
+        millions = weighed[route].in_all(population) / 1e6
         notes.append(
             f"Only rows {written(call('Within', 0, days), 'words')} before a cutoff were read from "
-            f"{_name(route)}, as all would join about {weighed[route].in_all(population):,.0f} times. "
-            "Use fewer cutoffs for each entity, or set sample_rows to read them all."
+            f"{_name(route)}: the whole history would join up to {millions:,.0f} million rows. "
+            "Use fewer cutoffs for each entity, or set sample_rows to read it all."
         )
         weighed[reach.bounded(route)] = weighed.pop(route).scaled(share)
     return Place(reach, root.table, root.depth_left), weighed
