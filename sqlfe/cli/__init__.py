@@ -11,6 +11,7 @@ from sqlfe.cli.advice import in_options
 from sqlfe.cli.app import app
 from sqlfe.cli.interrupts import prompt_interrupts
 from sqlfe.errors import SqlfeError
+from sqlfe.garbage import seldom_collected
 from sqlfe.text import printable
 
 
@@ -19,10 +20,9 @@ def main() -> None:
         # SQL that is piped to a file must keep its names and values, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8")
     # Looking for cycles among the libraries' objects, as they load and at exit, is a sixth of a short run.
-    gc.set_threshold(30_000)
-    with prompt_interrupts():
+    with seldom_collected(), prompt_interrupts():
         status = run(sys.argv[1:])
-    gc.freeze()
+        gc.freeze()
     sys.exit(status)
 
 

@@ -29,7 +29,7 @@ _FORMS = {
     "position": "ROW_NUMBER() OVER ()",
     "fingerprint": "CAST(HASH($values) >> 1 AS BIGINT)",
     # A row for each of a row's values, with that value's place among them from 0.
-    "cells": "SELECT UNNEST(RANGE(LEN([$values]))) AS place, UNNEST([$values]) AS x,"
+    "cells": "SELECT UNNEST(RANGE($count)) AS place, UNNEST([$values]) AS x,"
     " $mark AS mark, $day AS day FROM $rows",
 }
 _DIALECT_FORMS: dict[str, Mapping[str, str]] = {"postgres": postgres.FORMS, "spark": spark.FORMS}

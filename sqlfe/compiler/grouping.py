@@ -78,7 +78,7 @@ def grouped(
         parts = [_only_if(condition, _operand(arg, rows, dialect)) for arg in aggregate.args]
         filled = slots(aggregate.operator, parts)
         values[name] = applied(aggregate.operator, dialect, row=_each_row(condition), **filled)
-    return syntax.select(keys | values, rows.source, where=where, group=list(keys.values()))
+    return syntax.select(keys | values, rows.source, where=where, group=[*map(syntax.column, keys)])
 
 
 def _with_operands(rows: Rows, aggregates: Iterable[Aggregate], dialect: str) -> Rows:

@@ -23,6 +23,7 @@ from sqlfe.features.binding import Binding, key_problems, require, require_cutof
 from sqlfe.features.entities import Entities, entities_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
+from sqlfe.garbage import seldom_collected
 from sqlfe.warehouse import Warehouse, frames
 from sqlfe.warehouse.conversions import store_converted
 
@@ -87,7 +88,7 @@ class Job:
     def checked(self, *, numbered: bool = True) -> Iterator[tuple[Compiler, Sql]]:
         """A compiler for the tables at hand, and the chosen rows with their POSITION."""
         wh, context = self.wh, self.context
-        with wh.engine.scratch():
+        with wh.engine.scratch(), seldom_collected():
             entities = self._entities()
             entities.require_room_for([*self.features, POSITION, ROW])
             needs = requirements.reads(context, self.features.values())

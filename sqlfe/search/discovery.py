@@ -9,6 +9,7 @@ from sqlfe.durations import Duration
 from sqlfe.errors import TaskError
 from sqlfe.features.feature_set import FeatureSet
 from sqlfe.features.records import Findings, Holdout, Model, Remark
+from sqlfe.garbage import seldom_collected
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search import aggregates, results, sampling
 from sqlfe.search.aggregates import Aggregates
@@ -70,7 +71,7 @@ def discover(
     question = ask(wh, table, target, cutoff, horizon, where, exclude)
     context = question.context
     trusted = located(wh, context.root, trust)
-    with progress.shown(), wh.engine.scratch(), one_thread():
+    with progress.shown(), wh.engine.scratch(), one_thread(), seldom_collected():
         progress.advance("Reading", 0)
         most = round((sample_rows or sampling.MAX_EXAMPLES) / (1 - min(holdout, 0.5)))
         labelled, total = read_labels(wh, context, question.target, question.where, task, most, seed)

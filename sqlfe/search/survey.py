@@ -17,7 +17,7 @@ from sqlfe.formula.nodes import Aggregate, Node, Route, walk
 from sqlfe.search.tallies import CALENDAR, Tally, tallies
 from sqlfe.search.values import Values
 
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 10_000
 # However many rows the first examples have, no more are counted.
 MOST_ROWS = 100_000
 _COUNTED_EXAMPLES = 1_000

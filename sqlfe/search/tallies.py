@@ -8,7 +8,7 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.forms import form
-from sqlfe.compiler.syntax import column, fill
+from sqlfe.compiler.syntax import column, fill, literal
 from sqlfe.engines.base import Engine
 from sqlfe.formula.nodes import Node
 from sqlfe.formula.operator import Kind
@@ -66,7 +66,8 @@ def tallies(engine: Engine, rows: exp.Table, named: Mapping[str, Node]) -> dict[
     found = {}
     for kind in (Kind.NUMBER, Kind.CATEGORY):
         if names := [name for name, value in named.items() if value.kind is kind]:
-            cells = form("cells", engine.dialect, values=[*map(column, names)], mark=mark, day=day, rows=rows)
+            values, count = [*map(column, names)], literal(len(names))
+            cells = form("cells", engine.dialect, values=values, count=count, mark=mark, day=day, rows=rows)
             counts = engine.fetch(fill(_COUNTS, cells=cells))
             places = counts["place"].to_numpy()
             parts = np.split(places.argsort(), np.bincount(places, minlength=len(names)).cumsum()[:-1])

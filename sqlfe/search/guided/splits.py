@@ -22,6 +22,7 @@ MAX_WHOLE_NUMBERS = 64
 _QUANTILE_LEVEL = 3
 _MIN_SHARE = 0.002
 _USUAL_SHARE = 0.4
+_TRIED_IN_TURN = 8
 
 
 class Step(NamedTuple):
@@ -46,7 +47,16 @@ class Split:
 
     @cached_property
     def bin(self) -> Node:
-        return Choice(self.arms, tuple(map(constant, range(len(self.arms)))), constant(len(self.arms)))
+        """Thresholds are halved, so that a row meets few of them."""
+        rising = sum(isinstance(arm, Call) and arm.op == "AtMost" for arm in self.arms)
+
+        def among(start: int, end: int) -> Node:
+            if min(end, rising) - start > _TRIED_IN_TURN:
+                middle = (start + min(end, rising)) // 2
+                return Choice((self.arms[middle],), (among(start, middle),), among(middle + 1, end))
+            return Choice(self.arms[start:end], tuple(map(constant, range(start, end))), constant(end))
+
+        return among(0, len(self.arms))
 
     @cached_property
     def tests(self) -> frozenset[Node]:
