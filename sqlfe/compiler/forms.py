@@ -40,9 +40,9 @@ def form(name: str, dialect: str, /, **slots: Sql | Sequence[Sql]) -> Sql:
     return fill(own[name], dialect, **slots) if name in own else fill(_FORMS[name], **slots)
 
 
-def applied(operator: Operator, dialect: str, /, **slots: Sql | Sequence[Sql]) -> Sql:
+def applied(operator: Operator, dialect: str, on_codes: bool = False, /, **slots: Sql | Sequence[Sql]) -> Sql:
     if dialect not in operator.dialects:
-        return fill(operator.sql, **slots)
+        return fill((on_codes and operator.sql_on_codes) or operator.sql, **slots)
     template = operator.dialects[dialect]
     if template is None:
         raise FormulaError(f"{dialect} cannot express {operator.name}. Drop the features that use it.")

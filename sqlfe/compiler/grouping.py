@@ -1,8 +1,8 @@
 """Aggregates over prepared rows, packed into as few GROUP BY queries as is fast."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -21,11 +21,15 @@ MAX_GROUP_WIDTH = 64
 
 @dataclass(frozen=True)
 class Rows:
-    """A table of related rows: the columns that say whose they are, and the values at hand."""
+    """A table of related rows: the columns that say whose they are, and the values at hand.
+
+    The `coded` ones are held as DuckDB's ENUM codes.
+    """
 
     source: exp.Table
     keys: Sequence[str]
     known: Known
+    coded: Container[Node] = ()
 
 
 def pack(aggregates: Iterable[Aggregate], *, own_scans: bool = True) -> list[list[Aggregate]]:
@@ -91,7 +95,7 @@ def _with_operands(rows: Rows, aggregates: Iterable[Aggregate], dialect: str) ->
     columns = {name: expression(arg, rows.known, dialect) for arg, name in names.items()}
     source = syntax.select(columns, syntax.aliased(rows.source, "stored"), first=[syntax.star()])
     known = {**rows.known, **{arg: syntax.column(name) for arg, name in names.items()}}
-    return Rows(syntax.as_table(source), rows.keys, known)
+    return replace(rows, source=syntax.as_table(source), known=known)
 
 
 def _over_tally(
@@ -103,7 +107,8 @@ def _over_tally(
     conditions: Mapping[tuple[Node, ...], Sql | None],
 ) -> exp.Select:
     """Count each value once for all selections: far cheaper than DISTINCT or MODE in each aggregate."""
-    value = _operand(next(iter(batch.values())).args[0], rows, dialect)
+    operand = next(iter(batch.values())).args[0]
+    value = _operand(operand, rows, dialect)
     counted = {selection: f"__n{position + 1}" for position, selection in enumerate(conditions)}
     counts = {
         name: fill("NULLIF(COUNT($row), 0)", row=_each_row(conditions[selection]))
@@ -117,7 +122,13 @@ def _over_tally(
     )
     outer: dict[str, Sql] = {key: syntax.column(key) for key in keys}
     values = {
-        name: applied(a.operator, dialect, x=syntax.column("__value"), n=syntax.column(counted[a.where]))
+        name: applied(
+            a.operator,
+            dialect,
+            operand in rows.coded,
+            x=syntax.column("__value"),
+            n=syntax.column(counted[a.where]),
+        )
         for name, a in batch.items()
     }
     return syntax.select(outer | values, syntax.aliased(tally, "tally"), group=list(outer.values()))

@@ -74,13 +74,19 @@ class Compiler:
         self._helpers: list[str] = []
         self._root_values: set[str] = set()
 
-    def another(self, instead: Mapping[str, exp.Table] | None = None) -> "Compiler":
+    def another(
+        self,
+        instead: Mapping[str, exp.Table] | None = None,
+        coded: Mapping[tuple[str, str], str] | None = None,
+    ) -> "Compiler":
         """A compiler for another query, over the same tables but those that have one `instead`."""
         tables = self.tables
         source = (lambda name: instead.get(name) or tables.source(name)) if instead else tables.source
-        return Compiler(
+        other = Compiler(
             self.context, source, self.dialect, self._reserved, own=tables.own, blank=tables.blank
         )
+        other.tables.coded = {**tables.coded, **(coded or {})}
+        return other
 
     def features(
         self, features: Mapping[str, Node], *, root: Sql | None = None, keep: Sequence[str] | None = None

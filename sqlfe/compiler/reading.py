@@ -32,12 +32,20 @@ _TIME_FORMS = {
 }
 
 
+def as_text(stored: Sql, storage: Storage, dialect: str) -> Sql:
+    """A column as a category."""
+    if storage is Storage.TEXT:
+        return stored
+    return form("float_text" if storage is Storage.FLOAT else "text", dialect, x=stored)
+
+
 @dataclass
 class Tables:
     """Where the tables are, and a record of what has been read from them.
 
     The rows being scored may come from elsewhere than the root, so they count as the table None, and
-    `own` says how they are stored. A `blank` column holds only NULLs, of whatever type.
+    `own` says how they are stored. A `blank` column holds only NULLs, of whatever type. A related
+    table's column that is `coded` is read as a category from the column named there.
     """
 
     context: Context
@@ -45,6 +53,7 @@ class Tables:
     dialect: str
     own: Mapping[str, Storage] = field(default_factory=dict)
     blank: Container[tuple[str | None, str]] = ()
+    coded: Mapping[tuple[str, str], str] = field(default_factory=dict)
     read: set[tuple[str | None, str]] = field(default_factory=set)
     lookups: set[Link] = field(default_factory=set)
 
@@ -92,10 +101,10 @@ class Reader:
             value = self._form(_NUMBER_FORMS.get(storage, "integer"), x=self._stored(via, name))
         elif column.kind is Kind.TIME:
             value = self._time(via, name)
-        elif column.kind is Kind.CATEGORY and storage is not Storage.TEXT:
-            value = self._form(
-                "float_text" if storage is Storage.FLOAT else "text", x=self._stored(via, name)
-            )
+        elif column.kind is Kind.CATEGORY:
+            code = self._tables.coded.get((self._table_at(via), name))
+            stored = self._stored(via, code or name)
+            value = stored if code else as_text(stored, storage, self._tables.dialect)
         else:
             value = self.key(via, name)
         known = syntax.all_of(self._known(via, name))

@@ -1,7 +1,7 @@
 """The related rows along one route, joined once and kept, so that each aggregate is a plain scan."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import OWNER, Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.formula.operator import Kind
+from sqlfe.schema import Storage
 
 # Before they are counted, an example is taken to have at most this many related rows.
 _ROWS_EACH = 500
@@ -46,7 +47,9 @@ class Branch:
         """Store the result of a `query` for OWNER and these values."""
         engine = examples.wh.engine
         stored = engine.store(query, grouped_by=OWNER if engine.is_distributed else None)
-        rows = Rows(stored, [OWNER], {value: column(name) for name, value in names.items()})
+        held = {} if engine.is_distributed else engine.describe(stored)
+        coded = {value for name, value in names.items() if held.get(name) is Storage.LABEL}
+        rows = Rows(stored, [OWNER], {value: column(name) for name, value in names.items()}, coded)
         return cls(examples, rows, engine.count(stored), owners)
 
     def holds(self, values: Sequence[Node]) -> bool:
@@ -70,7 +73,7 @@ class Branch:
         query = fill(
             "SELECT * FROM $rows WHERE $mark % 1024 < $share", rows=self.rows.source, mark=mark, share=share
         )
-        rows = Rows(self.examples.wh.engine.store(query), self.rows.keys, self.rows.known)
+        rows = replace(self.rows, source=self.examples.wh.engine.store(query))
         return Branch(self.examples, rows, size, self.owners)
 
     def release(self) -> None:

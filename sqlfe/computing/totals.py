@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 # A median holds every value of every group in memory, and is the one aggregate that cannot spill.
 _MEDIAN = "Median"
+_LARGE_ROWS = 300_000
 
 
 def totals(
@@ -40,7 +41,11 @@ def totals(
             return []
         return [work(*pair) for pair in branch.spread(batch, found)]
 
-    batches = pack(aggregates, own_scans=not engine.is_distributed)
+    # A median over many rows fills the processor's cache by itself, and is fastest alone.
+    is_large = branch.size >= _LARGE_ROWS and not engine.is_distributed
+    alone = [a for a in aggregates if is_large and a.op == _MEDIAN and not a.where]
+    batches = pack([a for a in aggregates if a not in alone], own_scans=not engine.is_distributed)
+    batches += [[median] for median in alone]
     for results in engine.map(run, takewhile(lambda _: not until(), batches)):
         yield from results
     for batch in ([a for a in too_large if a.op != _MEDIAN], [a for a in too_large if a.op == _MEDIAN]):

@@ -84,8 +84,8 @@ class Engine(ABC):
         of the table again, so the query must give the same rows every time.
         """
 
-    def code_type(self, rows: exp.Table, text: str) -> exp.DataType | None:
-        """A type that holds the column `text` of `rows` more compactly, with the same order and equality.
+    def code_type(self, rows: exp.Table, name: str, text: Sql) -> exp.DataType | None:
+        """A type that holds the `text` of the column `name` more compactly, with the same order and equality.
 
         It lasts until the outermost `scratch` block ends.
         """

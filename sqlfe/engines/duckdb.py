@@ -170,10 +170,10 @@ class DuckDBEngine(Engine):
         self._blocks[-1].append(name)
         return name
 
-    def code_type(self, rows: exp.Table, text: str) -> exp.DataType | None:
-        if (key := (render(rows, self.dialect), text)) not in self._code_types:
-            name = table(self._catalog, "main", f"codes_{next(self._serial)}")
-            self._code_types[key] = duckdb_codes.create_type(self.run, name, rows, text)
+    def code_type(self, rows: exp.Table, name: str, text: Sql) -> exp.DataType | None:
+        if (key := (render(rows, self.dialect), name)) not in self._code_types:
+            place = table(self._catalog, "main", f"codes_{next(self._serial)}")
+            self._code_types[key] = duckdb_codes.create_type(self.run, place, rows, name, text)
         return self._code_types[key]
 
     def interrupt(self) -> None:

@@ -35,6 +35,7 @@ class Operator:
     `sql` is a DuckDB template over `$x`, and `dialects` replaces it where translation is not enough
     (None: that dialect cannot express it). `words` and `notation` are format strings over the operands
     and, for an aggregate, `rows`. `empty` is an aggregate's value when its SQL gives no row or NULL.
+    `sql_on_codes` is a faster form for a tallied `$x` that is a DuckDB ENUM of under 65,536 values.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Operator:
     empty: float | None = None
     variadic: bool = False
     dialects: Mapping[str, str | None] = field(default_factory=dict)
+    sql_on_codes: str | None = None
 
     @property
     def slots(self) -> tuple[str, ...]:

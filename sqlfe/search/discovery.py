@@ -173,7 +173,7 @@ def default_stages(root: Place, model: Any) -> list[Stage]:
     related = sum(root.map.wh.rows(child.place.table) for child in root.children)
     # Without a cutoff Guided has less to offer, and breadth pays wherever it is cheap.
     if root.map.context.cutoff is None and related <= _FEW_RELATED_ROWS:
-        return [Aggregates(candidates=700), Guided(), default_stage(root)]
+        return [Aggregates(candidates=400), Guided(), default_stage(root)]
     # These two cost ten sums each, and Guided tries the few that are likely to matter.
     cheap = [name for name in aggregates.OPERATORS if name not in ("Median", "CountDistinct")]
     return [Aggregates(candidates=150, operators=cheap), Guided(), default_stage(root)]

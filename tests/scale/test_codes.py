@@ -1,6 +1,7 @@
 """Text that is read as codes gives the values of the plain interpreter."""
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 import sqlfe
@@ -16,12 +17,13 @@ def made(monkeypatch):
     """Codes the smallest tables too. Gives each column's type, or None if it got none."""
     create, types = duckdb_codes.create_type, {}
 
-    def recorded(run, name, rows, text):
-        types[text] = create(run, name, rows, text)
-        return types[text]
+    def recorded(run, place, rows, name, text):
+        types[name] = create(run, place, rows, name, text)
+        return types[name]
 
     monkeypatch.setattr(codes, "_LEAST_JOINED", 0)
     monkeypatch.setattr(codes, "_SCANNED_PER_JOINED", 10**6)
+    monkeypatch.setattr(codes, "_SPELT_PER_JOINED", 10**6)
     monkeypatch.setattr(duckdb_codes, "create_type", recorded)
     return types
 
@@ -61,3 +63,14 @@ def test_a_column_with_too_many_values_stays_text(made, monkeypatch):
     _, wh, features = notes()
     assert features.transform(wh).to_pylist() == [{"id": 1, "f0": 6, "f1": 2}]
     assert made == {"word": None}
+
+
+def test_a_tie_between_coded_numbers_goes_to_the_first_as_text(made):
+    tables = {
+        "people": pa.table({"id": [1, 2]}),
+        "notes": pa.table({"id": [1, 1, 2, 2, 2], "zip": [9, 10, 9, 9, 10]}),
+    }
+    wh = sqlfe.connect(tables, relationships=[sqlfe.Relationship("people", "notes", ["id"], ["id"])])
+    features = feature_set(Context(wh.schema, "people"), ["Mode(notes, zip)"])
+    assert features.transform(wh)["f0"].to_pylist() == ["10", "9"]
+    assert made["zip"]

@@ -25,6 +25,7 @@ OPERATORS = (
         CATEGORY,
         "ARG_MIN($x, CASE WHEN $n > 0 THEN (-$n, $x) END)",
         "the commonest {x} among {rows}",
+        sql_on_codes="ARG_MAX($x, 65536 * $n - ENUM_CODE($x))",
         dialects={
             "postgres": "(ARRAY_AGG($x ORDER BY $n DESC, $x) FILTER (WHERE $n > 0))[1]",
             "spark": "MIN_BY($x, CASE WHEN $n > 0 THEN NAMED_STRUCT('rank', -$n, 'value', $x) END)",
