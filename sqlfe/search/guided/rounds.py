@@ -20,8 +20,8 @@ STAGE = "guided"
 
 _SHORTLIST = 400
 _PER_ROUND = 30
-# Formulas that are strong alone are admitted too, as a model combines more than its residuals show:
-# at most this many, one for each so much evidence in the labels, and no two of them this alike.
+# The first round also admits formulas that are strong alone, as a model combines more than its residuals
+# show: at most this many, one for each so much evidence in the labels, and no two of them this alike.
 _BREADTH = 100
 _EVIDENCE_EACH = 15
 _ALIKE = 0.8
@@ -38,7 +38,7 @@ class Rounds:
         self._banned = banned
         self._shortlist: list[Nominee] = []
         self._prior = pool.task.prior_residuals
-        self._breadth_left = min(_BREADTH, int(self._prior.evidence / _EVIDENCE_EACH))
+        self._breadth = min(_BREADTH, int(self._prior.evidence / _EVIDENCE_EACH))
         self.leaders: list[Nominee] = []
 
     def compute(self, priced: Iterable[summaries.Priced]) -> None:
@@ -60,7 +60,7 @@ class Rounds:
         """Returns whether the round found something that is clearly more than luck."""
         pool = self._pool
         residuals = residuals_of(pool)
-        judges = [residuals, self._prior] if self._breadth_left else [residuals]
+        judges = [residuals, self._prior] if self._breadth else [residuals]
         nominees = {nominee.formula: nominee for nominee in self._shortlist}
         strong: list[Nominee] = []
         in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
@@ -87,5 +87,5 @@ class Rounds:
     def _broaden(self, strong: Sequence[Nominee]) -> None:
         best = [nominee for _, nominee in ranked(strong, self._prior)]
         varied = [best[position] for position in originals([nominee.codes for nominee in best], _ALIKE)]
-        prices = {nominee.formula: nominee.price for nominee in varied[: self._breadth_left]}
-        self._breadth_left -= len(self._pool.admit(prices, STAGE))
+        self._pool.admit({nominee.formula: nominee.price for nominee in varied[: self._breadth]}, STAGE)
+        self._breadth = 0
