@@ -36,6 +36,7 @@ from sqlfe.warehouse import Warehouse
 Stages = Sequence[Stage] | Callable[[list[Stage]], Sequence[Stage]]
 
 _FEW_RELATED_ROWS = 500_000
+_FEW_ROOT_ROWS = 10_000
 
 
 def discover(
@@ -173,7 +174,8 @@ def default_stages(root: Place, model: Any) -> list[Stage]:
     related = sum(root.map.wh.rows(child.place.table) for child in root.children)
     # Without a cutoff Guided has less to offer, and breadth pays wherever it is cheap.
     if root.map.context.cutoff is None and related <= _FEW_RELATED_ROWS:
-        return [Aggregates(candidates=400), Guided(), default_stage(root)]
+        candidates = 800 if root.map.wh.rows(root.table) <= _FEW_ROOT_ROWS else 400
+        return [Aggregates(candidates), Guided(), default_stage(root)]
     # These two cost ten sums each, and Guided tries the few that are likely to matter.
     cheap = [name for name in aggregates.OPERATORS if name not in ("Median", "CountDistinct")]
     return [Aggregates(candidates=150, operators=cheap), Guided(), default_stage(root)]

@@ -19,6 +19,7 @@ _CONTENDERS = 400
 _NATIVE = 100
 _ROOM = 2_000
 _FEWEST = 25
+_EVIDENCE_EACH = 2.5
 _RECENT_WEIGHT = 0.8
 _CELLS_PER_SECOND = 2_000_000
 _DRIFT_POWER = 3
@@ -43,8 +44,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     if len(task.y) < MIN_ROWS or task.clock.left() * _CELLS_PER_SECOND < len(task.y) * len(others):
         return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
-    # Where an entity's rows repeat each other, every further feature helps a model memorise entities.
-    most = min(most, max(_FEWEST, round(_ROOM / task.design_effect**2)))
+    most = min(most, max(_room(task), len(vouched)))
     contenders = [*vouched, *others][: max(_CONTENDERS, most)]
     if len(contenders) < 2:
         return contenders[:most]
@@ -65,6 +65,12 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
     group_rows = min(GROUP_ROWS, len(task.y) // 10)
     worth = _worth(task, head, native[:_HEAD], _TREES // 2, 1.0, group_rows) if head else {}
     return sorted(kept, key=lambda entry: -worth.get(entry, 0))[:most]
+
+
+def _room(task: Task) -> int:
+    """How many features the labels can support. Any more mostly help a model memorise rows or entities."""
+    by_evidence = task.prior_residuals.evidence / _EVIDENCE_EACH
+    return max(_FEWEST, round(min(by_evidence, _ROOM / task.design_effect**2)))
 
 
 def _general(pool: Pool, entries: Sequence[Entry]) -> list[Entry]:

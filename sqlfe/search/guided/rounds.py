@@ -20,11 +20,13 @@ STAGE = "guided"
 
 _SHORTLIST = 400
 _PER_ROUND = 30
-# The first round also admits formulas that are strong alone, as a model combines more than its residuals
-# show: at most this many, one for each so much evidence in the labels, and no two of them this alike.
+# Formulas that are strong alone are admitted too, as a model combines more than its residuals show:
+# at most this many, one for each so much evidence in the labels, and no two of them this alike.
+# After the first round that goes on only with few rows, where it is cheap.
 _BREADTH = 100
 _EVIDENCE_EACH = 15
 _ALIKE = 0.8
+_FEW_ROWS = 3_000
 # The best of a cube's many cuts gains this much more than its price by luck alone, at the very most.
 _LUCK = 4.0
 
@@ -87,5 +89,5 @@ class Rounds:
     def _broaden(self, strong: Sequence[Nominee]) -> None:
         best = [nominee for _, nominee in ranked(strong, self._prior)]
         varied = [best[position] for position in originals([nominee.codes for nominee in best], _ALIKE)]
-        self._pool.admit({nominee.formula: nominee.price for nominee in varied[: self._breadth]}, STAGE)
-        self._breadth = 0
+        admitted = self._pool.admit({n.formula: n.price for n in varied[: self._breadth]}, STAGE)
+        self._breadth = self._breadth - len(admitted) if len(self._pool.task.y) <= _FEW_ROWS else 0
