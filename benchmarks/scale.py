@@ -82,6 +82,8 @@ def run(case: str, options: argparse.Namespace) -> Meter:
             meter.count_traffic(wh.engine)
         with meter.timing("discover"):
             task = {"table": "labels", "target": "churned", "cutoff": "as_of"}
+            if options.operators:
+                task |= {"stages": [sqlfe.Aggregates(12, options.operators)], "max_features": None}
             features = sqlfe.discover(wh, **task, sample_rows=options.sample_rows, seed=options.seed)
         found = features.findings
         meter |= {"features": len(features), "learned_from": found.rows, "notes": found.notes}
@@ -107,6 +109,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="+", choices=list(scale_data.CASES))
     parser.add_argument("--memory-limit")
     parser.add_argument("--sample-rows", type=int)
+    parser.add_argument("--operators", nargs="+", help="search only a dozen aggregates of these kinds")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--score", action="store_true", help="measure the AUC on unseen customers")
     parser.add_argument("--parquet", action="store_true", help="write the result, rather than hold it")

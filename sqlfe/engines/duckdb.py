@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
@@ -106,11 +107,14 @@ class DuckDBEngine(Engine):
         with _explained(text):
             return getattr(self._worker, "cursor", self.connection).sql(text).to_arrow_table()
 
-    def fetch_over(self, name: str, rows: pa.Table, query: Sql) -> pa.Table:
-        """The result of a `query` that reads `rows`, where they lie, as the table `name`."""
+    def fetch_over(self, name: str, rows: pa.Table, query: Sql) -> list[np.ndarray]:
+        """The columns of a `query` that reads `rows`, where they lie, as the table `name`. NULL is masked."""
+        text = render(query, self.dialect)
         self.connection.register(name, rows)
         try:
-            return self.fetch(query)
+            # For Arrow the query would be planned twice, and here planning is most of the work.
+            with _explained(text):
+                return list(self.connection.execute(text).fetchnumpy().values())
         finally:
             self.connection.unregister(name)
 
@@ -133,7 +137,7 @@ class DuckDBEngine(Engine):
     def create_table(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> int:
         with duckdb_output.writable(self.run, database, owns_connection=bool(self.spill_folder)) as catalog:
             made = duckdb_output.create(self.run, catalog, name, query, "TABLE", overwrite=overwrite)
-            return self.run(fill("SELECT COUNT(*) FROM $made", made=made))[0][0]
+            return self.count(made)
 
     def create_view(self, name: exp.Table, query: Sql, database: PathLike | None, *, overwrite: bool) -> None:
         with duckdb_output.writable(self.run, database, owns_connection=bool(self.spill_folder)) as catalog:

@@ -98,10 +98,8 @@ class Fold(Warehouse):
 
     def require_stored_labels(self, target: str) -> None:
         """Predictions will read earlier labels from the warehouse, so those must be the labels in y."""
-        strangers = self._unmatched(
-            self._own, self._whole, [*self._identity, target], {"n": fill("COUNT(*)")}
-        )
-        if count := self.engine.fetch(strangers)["n"][0].as_py():
+        strangers = self._unmatched(self._own, self._whole, [*self._identity, target], {"one": fill("1")})
+        if count := self.engine.count(strangers):
             raise InputError(
                 f"In {count:,} rows y is not {self._root}.{target}, from which earlier labels are read. "
                 "Pass that column as y, or drop `horizon`."

@@ -58,7 +58,8 @@ def entities_of(
         )
     lowered = {own.lower() for own in added}
     kept = {own: kind for own, kind in columns.items() if own in added or own.lower() not in lowered}
-    now = {**added, **kept} | added if added.keys() - kept.keys() else kept | added
+    # A column that is new comes first, and one that is only replaced keeps its place.
+    now = (kept if added.keys() <= kept.keys() else added | kept) | added
     query = syntax.select(
         {own: values.get(own) or syntax.column(own) for own in now}, syntax.aliased(source, "entities")
     )

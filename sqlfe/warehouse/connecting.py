@@ -55,13 +55,8 @@ def connect(
     """
     if is_configuration(source) or isinstance(source, Configuration):
         source, config = None, source
-    file = (
-        config
-        if isinstance(config, Configuration)
-        else Configuration()
-        if config is None
-        else read_configuration(config)
-    )
+    file = Configuration() if config is None else config
+    file = file if isinstance(file, Configuration) else read_configuration(file)
     if source is None and config is not None and (source := file.source) is None:
         raise FormatError("The configuration names no source. Add one, or call connect(source, config=...).")
     source = _absolute(source)

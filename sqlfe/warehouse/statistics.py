@@ -71,7 +71,7 @@ class Statistics:
 
     @_remembered
     def rows(self, table: str) -> int:
-        return self.aggregate(self.catalog.sources[table], [fill("count(*)")])[0]
+        return self.catalog.engine.count(self.catalog.sources[table])
 
     def filled(self, table: str, names: Sequence[str]) -> dict[str, int]:
         """How many values of each column are not NULL."""

@@ -31,8 +31,8 @@ class Workbench:
         # A long learned table is joined on, and a join may reorder the rows.
         numbers = pa.array(np.arange(len(next(iter(inputs.values())))))
         rows, *columns = self._run([_ROW, *formulas], {_ROW: numbers, **inputs})
-        order = np.argsort(rows.to_numpy(), kind="stable")
-        return [Values.of(column).take(order) for column in columns]
+        order = np.argsort(rows, kind="stable")
+        return [_values(column).take(order) for column in columns]
 
     def stacked(
         self, recipes: Sequence[Recipe], fillings: Sequence[tuple[Sequence[Operand], np.ndarray | slice]]
@@ -50,11 +50,17 @@ class Workbench:
             inputs[hole.centre] = pa.array(centres.repeat(stack.shape[1]))
             inputs[hole.scale] = pa.array(scales.repeat(stack.shape[1]))
         for column in self._run([recipe.build(*holes) for recipe in recipes], inputs):
-            yield column.to_numpy().reshape(len(fillings), -1)
+            yield _values(column).data.reshape(len(fillings), -1)
 
-    def _run(self, formulas: Sequence[Node], inputs: Mapping[Node, pa.Array]) -> list[pa.ChunkedArray]:
+    def _run(self, formulas: Sequence[Node], inputs: Mapping[Node, pa.Array]) -> list[np.ndarray]:
         names = {node: f"v{position}" for position, node in enumerate(inputs)}
         wanted = {f"f{position}": formula for position, formula in enumerate(formulas)}
         query = Compiler(self._context).derived(wanted, syntax.table(_INPUTS), names)
         rows = pa.table({names[node]: column for node, column in inputs.items()})
-        return self._engine.fetch_over(_INPUTS, rows, query).columns
+        return self._engine.fetch_over(_INPUTS, rows, query)
+
+
+def _values(column: np.ndarray) -> Values:
+    if column.dtype == object:
+        return Values.of(pa.array(column, pa.string()))
+    return Values(np.ma.filled(column, np.nan))
