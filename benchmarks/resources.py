@@ -3,6 +3,7 @@
     compile          the first search after an install, against the next
     memory TASK      peak memory of the default search, and of 1,000 and 10,000 formulas
     budget TASK      how long searches with a time budget really take
+    overhead TASK    how busy the cores are, and how long Python itself runs, by py-spy
     flat FOLDER      write two tasks of one wide table, on which multi_table times the scorer alone
 
 A TASK folder holds Parquet tables and a task.json that names `root`, `target` and `cutoff`.
@@ -12,7 +13,10 @@ import argparse
 import json
 import multiprocessing
 import os
+import re
 import resource
+import signal
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -25,6 +29,7 @@ import sqlfe
 from benchmarks import shapes
 
 BUDGETS = (1, 2, 4, 8)
+SAMPLES_A_SECOND = 100
 
 
 def search(folder: Path, candidates: int | None = None, **settings: object) -> dict:
@@ -50,6 +55,28 @@ def in_new_process(folder: Path, candidates: int | None = None) -> dict:
         return pool.apply(search, (folder, candidates))
 
 
+def overhead(folder: Path) -> dict:
+    """Python's own work is what holds the interpreter's lock: the engine and the kernels let go of it."""
+    search(folder)
+    with tempfile.NamedTemporaryFile("r") as stacks:
+        options = ["--gil", "--nonblocking", "--format", "raw", "--rate", str(SAMPLES_A_SECOND)]
+        command = ["py-spy", "record", *options, "--output", stacks.name, "--pid", str(os.getpid())]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as spy:
+            spy.stdout.readline()
+            wall, cpu = time.perf_counter(), time.process_time()
+            search(folder)
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            spy.send_signal(signal.SIGINT)
+            report = spy.communicate()[0].decode()
+    # A stack that changed while it was read counts as an error, and was Python's work too.
+    python = sum(map(int, re.findall(r"(?:Samples|Errors): (\d+)", report))) / SAMPLES_A_SECOND
+    return {
+        "seconds": round(wall, 1),
+        "cores_busy": round(cpu / wall, 2),
+        "python_share": round(python / wall, 3),
+    }
+
+
 def write_flat(folder: Path, rows: int, columns: int, task: str) -> None:
     """A tenth of the columns tell something about the target."""
     rng = np.random.default_rng(0)
@@ -71,7 +98,7 @@ def _peak_mb() -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("command", choices=["compile", "memory", "budget", "flat"])
+    parser.add_argument("command", choices=["compile", "memory", "budget", "overhead", "flat"])
     parser.add_argument("folder", type=Path, nargs="?")
     args = parser.parse_args()
     if args.command == "compile":
@@ -86,6 +113,8 @@ def main() -> None:
         search(args.folder)
         for budget in BUDGETS:
             print(budget, search(args.folder, time_budget=budget), flush=True)
+    elif args.command == "overhead":
+        print(overhead(args.folder))
     else:
         write_flat(args.folder / "flat_classes", 101_000, 100, "classification")
         write_flat(args.folder / "flat_numbers", 21_000, 5, "regression")
