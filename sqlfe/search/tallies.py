@@ -63,7 +63,7 @@ def tallies(engine: Engine, rows: exp.Table, named: Mapping[str, Node]) -> dict[
     """For each of the `named` columns of `rows`, among which one may be the CALENDAR."""
     mark = fill("$x % 1000000007", x=form("fingerprint", engine.dialect, values=[*map(column, named)]))
     day = column(CALENDAR) if CALENDAR in named else fill("CAST(0 AS DOUBLE)")
-    found = {}
+    found: dict[str, Tally] = {}
     for kind in (Kind.NUMBER, Kind.CATEGORY):
         if names := [name for name, value in named.items() if value.kind is kind]:
             values, count = [*map(column, names)], literal(len(names))

@@ -130,7 +130,7 @@ def _only_bends(feature: Operand, known: Operand) -> bool:
         return np.array_equal(feature.codes, known.codes)
     code_of[known.codes] = feature.codes
     steps = np.diff(code_of[np.setdiff1d(known.codes, 0)])
-    return np.array_equal(code_of[known.codes], feature.codes) and ((steps >= 0).all() or (steps <= 0).all())
+    return np.array_equal(code_of[known.codes], feature.codes) and (all(steps >= 0) or all(steps <= 0))
 
 
 def _standard_errors(saved: np.ndarray) -> float:
