@@ -10,18 +10,16 @@ from sqlfe.formula.operator import Kind
 def inputs(formulas: Iterable[Node], at_hand: Container[Node] = ()) -> list[Node]:
     """The values that `formulas` compute from on one row: columns, parts of times and aggregates."""
     found: dict[Node, bool] = {}
-
-    def visit(node: Node) -> None:
+    # A recursive closure would be a cycle, and keep the columns `at_hand` alive until it was collected.
+    waiting = list(formulas)[::-1]
+    while waiting:
+        node = waiting.pop()
         if node in found or isinstance(node, Constant):
-            return
+            continue
         reads_time = any(operand.kind is Kind.TIME for operand in node.operands)
         found[node] = node in at_hand or reads_time or not node.operands
         if not found[node]:
-            for operand in node.operands:
-                visit(operand)
-
-    for formula in formulas:
-        visit(formula)
+            waiting += reversed(node.operands)
     return [node for node, is_input in found.items() if is_input]
 
 

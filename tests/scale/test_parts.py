@@ -1,5 +1,6 @@
 """Work that is cut into parts gives the values of the plain interpreter."""
 
+import gc
 import os
 
 import pyarrow as pa
@@ -31,6 +32,20 @@ def test_every_way_out_keeps_the_order(cramped, tmp_path):
     for result in (pq.read_table(tmp_path / "out.parquet"), features.stream(world.warehouse).read_all()):
         assert result.column_names == world.tables[world.context.root].column_names + features.names
         assert result.select(features.names).to_pydict() == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_finished_runs_are_freed_without_the_cycle_collector(seed, cramped, tmp_path):
+    world, features, _ = solved(seed)
+    wh = world.warehouse
+    gc.collect()
+    gc.disable()
+    try:
+        before = pa.total_allocated_bytes()
+        features.to_parquet(wh, tmp_path / "out.parquet")
+        assert pa.total_allocated_bytes() <= before
+    finally:
+        gc.enable()
 
 
 def test_groups_that_outgrow_memory_are_taken_in_ranges_and_medians_by_sorting(monkeypatch):
