@@ -31,6 +31,12 @@ class Clock:
         self.stopped_early |= self.left() <= self._reserve
         return self.stopped_early
 
+    def allows(self, seconds: float) -> bool:
+        """Whether a step of this length still fits. To leave it out is to stop early."""
+        fits = seconds <= self.left()
+        self.stopped_early |= not fits
+        return fits
+
     @contextmanager
     def enforced(self, engine: Engine, *, searching: bool) -> Iterator[None]:
         """A block that is abandoned if one of its queries outlasts the stages' time, or else the budget."""

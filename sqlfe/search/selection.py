@@ -41,7 +41,7 @@ def select(pool: Pool, most: int | None) -> list[Entry]:
         return [*vouched, *others][:most]
     native, others = best_first(pool.native)[:_NATIVE], _general(pool, others)
     others = [entry for entry in without_near_copies([*native, *others], NEAR_COPY) if entry.stage != NATIVE]
-    if len(task.y) < MIN_ROWS or task.clock.left() * _CELLS_PER_SECOND < len(task.y) * len(others):
+    if len(task.y) < MIN_ROWS or not task.clock.allows(len(task.y) * len(others) / _CELLS_PER_SECOND):
         return [*vouched, *others][:most]
     others.sort(key=lambda entry: entry.formula not in pool.judged_by)
     most = min(most, max(_room(task), len(vouched)))

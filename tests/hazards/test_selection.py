@@ -155,6 +155,12 @@ def test_a_time_budget_gives_the_best_so_far_wherever_it_runs_out(ticks):
     assert "refund" in formulas_of(features)[0]
 
 
+def test_a_selection_cut_short_for_time_says_so(ticks, monkeypatch):
+    monkeypatch.setattr("sqlfe.search.selection._CELLS_PER_SECOND", 1e-9)
+    features = shop_bench().discover(time_budget=1e9)
+    assert features.names and features.findings.stopped_early
+
+
 def test_a_spent_budget_never_lets_a_copy_of_the_target_through(ticks):
     bench = shop_bench("ALTER TABLE people ADD outcome INT; UPDATE people SET outcome = y")
     for budget in range(8):
