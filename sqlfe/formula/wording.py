@@ -15,6 +15,7 @@ from sqlfe.formula.nodes import (
     Node,
     Recency,
     RootValue,
+    Route,
     call,
 )
 from sqlfe.formula.operators.conditions import WINDOWS
@@ -106,6 +107,11 @@ def _spelt_out(node: Node, style: Style) -> str:
     return template.format(rows=_rows(node, style), **slots)
 
 
+def route_name(route: Route) -> str:
+    """Such as customers.orders."""
+    return ".".join(link.label for link in route)
+
+
 def _rows(node: Aggregate, style: Style) -> str:
     """The related rows that an aggregate selects."""
     where = (*_lookback(node), *node.where)
@@ -113,7 +119,7 @@ def _rows(node: Aggregate, style: Style) -> str:
         return "_".join([*(link.label for link in node.route), *(written(t, style) for t in where)])
     # In words, a window follows its table as a phrase: "orders in the last 30 days where ...".
     windows = [t for t in where if style == "words" and isinstance(t, Applied) and t.op in WINDOWS]
-    rows = " ".join([".".join(link.label for link in node.route), *(written(t, style) for t in windows)])
+    rows = " ".join([route_name(node.route), *(written(t, style) for t in windows)])
     tests = " and ".join(written(test, style) for test in where if test not in windows)
     return f"{rows} where {tests}" if tests else rows
 

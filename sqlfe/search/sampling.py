@@ -9,7 +9,7 @@ import numpy as np
 
 from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Route, call
-from sqlfe.formula.wording import written
+from sqlfe.formula.wording import route_name, written
 from sqlfe.search import evidence
 from sqlfe.search.labels import Labelled
 from sqlfe.search.loads import LIGHT_ROWS, Load, keys_of, loads
@@ -116,9 +116,9 @@ def _lightened(
     too_heavy = _too_heavy(examples, root.children, weighed, population)
     for route in too_heavy:
         notes.append(
-            f"Nothing was built from {_name(route)}: a row sees up to {weighed[route].rows.max():,} rows "
-            "there. Sum that table up first, use fewer different cutoffs, or set sample_rows to use it as "
-            "it is."
+            f"Nothing was built from {route_name(route)}: a row sees up to {weighed[route].rows.max():,} "
+            "rows there. Sum that table up first, use fewer different cutoffs, or set sample_rows to use it "
+            "as it is."
         )
     weighed = {route: load for route, load in weighed.items() if route not in too_heavy}
     windows = lookbacks(root.children, weighed, Survey(examples, _within(weighed, _COUNTED_ROWS)), population)
@@ -131,15 +131,11 @@ def _lightened(
         millions = weighed[route].in_all(population) / 1e6
         notes.append(
             f"Only rows {written(call('Within', 0, days), 'words')} before a cutoff were read from "
-            f"{_name(route)}: the whole history would join up to {millions:,.0f} million rows. "
+            f"{route_name(route)}: the whole history would join up to {millions:,.0f} million rows. "
             "Use fewer cutoffs for each entity, or set sample_rows to read it all."
         )
         weighed[reach.bounded(route)] = weighed.pop(route).scaled(share)
     return Place(reach, root.table, root.depth_left), weighed
-
-
-def _name(route: Route) -> str:
-    return ".".join(link.label for link in route)
 
 
 def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
