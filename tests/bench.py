@@ -8,8 +8,8 @@ import pyarrow as pa
 import sqlfe
 from sqlfe.formula.context import Context
 from sqlfe.formula.wording import notation
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from tests.formulas import close_to, feature_set
 
 # For tests that need some features, and not the best.
@@ -35,17 +35,17 @@ class Bench:
         return duckdb.connect(config={"threads": 1}).execute(f"SET TimeZone = '{zone}'; {self.script}")
 
     @property
-    def place(self):
-        return Place(Map(self.warehouse, self.context, frozenset()), self.context.root)
+    def scope(self):
+        return Scope(JoinGraph(self.warehouse, self.context, frozenset()), self.context.root)
 
     def child(self, label):
-        """The route and the place that a search would take to the related rows named `label`."""
-        (found,) = (c for c in self.place.children if ".".join(step.label for step in c.route) == label)
+        """The route and the scope that a search would take to the related rows named `label`."""
+        (found,) = (c for c in self.scope.children if ".".join(step.label for step in c.route) == label)
         return found
 
     def offered(self, text):
         """The value on the root row that a search is offered under this notation."""
-        (found,) = (value for value in self.place.values if notation(value) == text)
+        (found,) = (value for value in self.scope.values if notation(value) == text)
         return found
 
     def values(self, *formulas):

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 import sqlfe
 from sqlfe.formula.context import Context
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 
 START = datetime(2024, 2, 25)
 TIME_TYPES = (pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("us", "Asia/Tokyo"), pa.date32())
@@ -65,7 +65,7 @@ class World:
 
     @cached_property
     def root(self):
-        return Place(Map(self.warehouse, self.context, frozenset()), self.context.root)
+        return Scope(JoinGraph(self.warehouse, self.context, frozenset()), self.context.root)
 
     def holding(self, tables):
         return replace(self, tables=tables)

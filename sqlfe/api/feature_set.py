@@ -11,7 +11,7 @@ from sqlfe.computing.shapes import with_shapes
 from sqlfe.durations import Duration, Moment
 from sqlfe.errors import FormatError, FormulaError, SchemaError, TaskError
 from sqlfe.features import curating, drifting, native, recoding, requirements, saved, verification, writing
-from sqlfe.features.applying import Job, as_arrow
+from sqlfe.features.applying import TransformJob, as_arrow
 from sqlfe.features.comparison import Comparison
 from sqlfe.features.contents import Contents
 from sqlfe.features.exporting import Export
@@ -65,7 +65,7 @@ class FeatureSet(Contents):
 
     def check(self, wh: Warehouse, *, rows: Any = None, as_of: Moment | None = None) -> list[str]:
         """A sentence for each way in which `wh` falls short of what the features need."""
-        job = Job(wh, self.context, self.formulas, None, _read_once(rows), as_of)
+        job = TransformJob(wh, self.context, self.formulas, None, _read_once(rows), as_of)
         return job.problems() + native.lacking(self, wh, job.rows)
 
     def transform(
@@ -195,7 +195,7 @@ class FeatureSet(Contents):
         without it, the warehouse's own engine. `upload` copies the data there for the while; else its own
         tables are read. With `rows` or `as_of`, it is the scoring query that is run.
         """
-        job = Job(wh, self.context, self.formulas, where, rows, as_of)
+        job = TransformJob(wh, self.context, self.formulas, where, rows, as_of)
         return verification.verify(job, on, dialect, tables, upload)
 
     def evaluate(self, wh: Warehouse, *, where: str | None = None) -> Holdout:
@@ -220,11 +220,13 @@ class FeatureSet(Contents):
     ) -> pa.Table:
         """For each feature, its `shift` since training (the population stability index) and its shares of
         NULL then and now. It needs no labels. The rows are chosen as in `transform`."""
-        return drifting.drift(Job(wh, self.context, self.formulas, where, rows, as_of), self.features)
+        return drifting.drift(
+            TransformJob(wh, self.context, self.formulas, where, rows, as_of), self.features
+        )
 
     def with_baseline(self, wh: Warehouse, *, where: str | None = None) -> "FeatureSet":
         """The same features, with the rows that pass `where` as what `drift` compares with."""
-        job = Job(wh, self.context, self.formulas, where)
+        job = TransformJob(wh, self.context, self.formulas, where)
         return replace(self, features=drifting.with_baseline(job, self.features))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -262,8 +264,8 @@ class FeatureSet(Contents):
 
         return framed(page(self))
 
-    def _job(self, wh: Warehouse, where: str | None, rows: Any, as_of: Moment | None) -> Job:
-        job = Job(wh, self.context, self.formulas, where, _read_once(rows), as_of)
+    def _job(self, wh: Warehouse, where: str | None, rows: Any, as_of: Moment | None) -> TransformJob:
+        job = TransformJob(wh, self.context, self.formulas, where, _read_once(rows), as_of)
         native.warn_if_lacking(self, wh, job.rows)
         return job
 

@@ -15,9 +15,9 @@ from sqlfe.compiler.timeline import CUTOFF, EDGE, NOW, AddStep, Timeline, before
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Node
 from sqlfe.formula.wording import written
+from sqlfe.plan.availability import MICROSECONDS_A_DAY, Instant
 from sqlfe.plan.merging import FADED_AFTER, Merge, Merged, Span, Total
 from sqlfe.plan.steps import Running, Tiles
-from sqlfe.plan.waiting import MICROSECONDS_A_DAY, Instant
 
 _OF_TILE = {
     Merge.COUNT: "CAST(COUNT($x) AS DOUBLE)",

@@ -22,9 +22,9 @@ from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recenc
 from sqlfe.formula.operator import Kind, Over
 from sqlfe.formula.wording import written
 from sqlfe.plan import needs
+from sqlfe.plan.availability import Clock, Instant
 from sqlfe.plan.batches import common_tests, pack
 from sqlfe.plan.steps import Join, Tiles, divided, shape_name, steps, whole
-from sqlfe.plan.waiting import Clock, Instant
 from sqlfe.schema import Storage
 
 # An aggregate takes up to ten columns on its way, and PostgreSQL allows a step 1,664.

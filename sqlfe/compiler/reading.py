@@ -15,7 +15,7 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Column, Link, Route
 from sqlfe.formula.operator import Kind
-from sqlfe.plan.waiting import even_period
+from sqlfe.plan.availability import even_period
 from sqlfe.schema import Field, Period, Storage
 
 # The alias of the rows that ask for related rows.

@@ -12,7 +12,7 @@ from sqlfe.compiler.grouping import Rows
 from sqlfe.compiler.reading import Reader
 from sqlfe.compiler.syntax import Sql, column, fill, integer
 from sqlfe.formula.nodes import Node
-from sqlfe.plan.waiting import Clock, Instant
+from sqlfe.plan.availability import Clock, Instant
 
 # A request sees the rows that are placed before its NOW. Ages are counted up to its CUTOFF.
 NOW, CUTOFF = "__now", "__cutoff"

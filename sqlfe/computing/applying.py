@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import column, fill, literal
-from sqlfe.computing.columns import Array, Computer, in_order
+from sqlfe.computing.columns import Array, BatchRunner, in_order
 from sqlfe.computing.examples import POSITION, ROW, Examples
 from sqlfe.formula.nodes import Aggregate, Node
 from sqlfe.plan import needs
@@ -29,7 +29,7 @@ def feature_runs(
     examples, formulas = Examples(wh, compiler, root, np.arange(1, count + 1)), list(features.values())
     cells = min(_MOST_CELLS, max(_LEAST_CELLS, wh.engine.memory() // _MEMORY_PER_CELL))
     length = max(1, cells // (len({*formulas, *needs.inputs(formulas)}) + 1))
-    runs = [Computer(examples).columns(formulas)] if count <= length else _runs(examples, formulas, length)
+    runs = [BatchRunner(examples).columns(formulas)] if count <= length else _runs(examples, formulas, length)
     for start, found in zip(range(0, count or 1, length), runs, strict=True):
         columns = {name: found[formula] for name, formula in features.items()}
         yield pa.table({ROW: examples.positions[start : start + length], **columns})
@@ -48,7 +48,7 @@ def _runs(examples: Examples, formulas: Sequence[Node], length: int) -> Iterator
     wh, inputs = examples.wh, needs.inputs(formulas)
     read = {f"v{n}": node for n, node in enumerate(inputs) if not isinstance(node, Aggregate)}
     with ExitStack() as stack:
-        results = [stack.enter_context(closing(each)) for each in Computer(examples).on_disk(inputs)]
+        results = [stack.enter_context(closing(each)) for each in BatchRunner(examples).on_disk(inputs)]
         stored = wh.engine.store(examples.query(read), grouped_by=ROW)
         for start in range(0, len(examples), length):
             run = slice(start, start + length)
@@ -57,7 +57,7 @@ def _runs(examples: Examples, formulas: Sequence[Node], length: int) -> Iterator
             )
             for each in results:
                 found |= each.take(run, each.aggregates)
-            yield Computer(examples.take(run)).columns(formulas, found)
+            yield BatchRunner(examples.take(run)).columns(formulas, found)
 
 
 def _rows_between(wh: Warehouse, rows: exp.Table, by: str, start: int, end: int) -> pa.Table:

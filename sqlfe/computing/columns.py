@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from sqlfe.compiler.syntax import Sql
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.examples import ROW, Examples
 from sqlfe.computing.history import History
 from sqlfe.computing.jobs import jobs
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.parts import Results
 from sqlfe.computing.totals import totals
 from sqlfe.formula.nodes import Column, Node, Route
@@ -31,11 +31,11 @@ _BATCH_CELLS = 8_000_000
 
 
 @dataclass(frozen=True)
-class Computer:
+class BatchRunner:
     """`kept` are related rows that are already stored. No batch is started once `until` is true."""
 
     examples: Examples
-    kept: Mapping[tuple[Route, ...], Branch | History] = field(default_factory=dict)
+    kept: Mapping[tuple[Route, ...], JoinedRows | History] = field(default_factory=dict)
     until: Callable[[], bool] = lambda: False
 
     def columns(

@@ -14,17 +14,17 @@ from sqlfe.compiler.merging import merging
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, column
 from sqlfe.compiler.timeline import Timeline
-from sqlfe.computing.branch import spread, stored_rows
 from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import Examples
+from sqlfe.computing.joined import spread, stored_rows
 from sqlfe.computing.requests import ENTITY, OWNER, Requests
 from sqlfe.formula.names import Namer
 from sqlfe.formula.nodes import Aggregate, Cutoff, Node
 from sqlfe.plan import needs, steps
+from sqlfe.plan.availability import Clock
 from sqlfe.plan.batches import MAX_GROUP_WIDTH
 from sqlfe.plan.merging import merged
 from sqlfe.plan.steps import Tiles
-from sqlfe.plan.waiting import Clock
 
 Result = TypeVar("Result")
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.history import History
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import Path, Requests, widths_below
 from sqlfe.computing.shapes import may_merge
 from sqlfe.formula.nodes import Aggregate, Node, Recency, Route
@@ -26,11 +26,11 @@ _ROWS_PER_REQUEST = 8
 _TILES_PER_REQUEST = 2
 # More aggregates than this are faster in several scans of stored rows, if those fit.
 _FEW_AGGREGATES = 16
-_BRANCH_CELLS = 60_000_000
-_WIDEST_BRANCH = 200
+_JOINED_CELLS = 60_000_000
+_WIDEST_JOIN = 200
 
 
-class Job(NamedTuple):
+class AggregateJob(NamedTuple):
     """`aggregates` over one table of related rows, which holds `values`. It is a History if they `merge`."""
 
     requests: Requests
@@ -38,11 +38,11 @@ class Job(NamedTuple):
     aggregates: Sequence[Aggregate]
     merge: bool
 
-    def prepare(self) -> Branch | History:
+    def prepare(self) -> JoinedRows | History:
         """All of the rows at once."""
         if self.merge:
             return History.prepare(self.requests, self.values)
-        return Branch.prepare(self.requests, [self.requests.route], self.values, store=not self._streams)
+        return JoinedRows.prepare(self.requests, [self.requests.route], self.values, store=not self._streams)
 
     @property
     def is_one_part(self) -> bool:
@@ -85,7 +85,7 @@ def jobs(
     route: Route,
     aggregates: Sequence[Aggregate],
     until: Callable[[], bool] = lambda: False,
-) -> Iterator[Job]:
+) -> Iterator[AggregateJob]:
     """For the `aggregates` of a route from the root, planned for these examples, `until` time is up."""
     if not aggregates:
         return
@@ -102,15 +102,15 @@ def jobs(
                 requests, counted = counted.along(along, last), None
             else:
                 requests = Requests.of(examples, [along], values, last)
-            yield Job(requests, values, batch, isinstance(step, Tiles))
+            yield AggregateJob(requests, values, batch, isinstance(step, Tiles))
     if counted:
         counted.release()
 
 
-def branch_width(examples: Examples, route: Route) -> int:
+def joined_width(examples: Examples, route: Route) -> int:
     """The most values that one stored table of related rows should hold."""
     rows = max(examples.wh.rows(route[-1].table), 10 * len(examples), 1)
-    return max(40, min(_WIDEST_BRANCH, _BRANCH_CELLS // rows))
+    return max(40, min(_WIDEST_JOIN, _JOINED_CELLS // rows))
 
 
 def room(wh: Warehouse) -> int:
@@ -146,7 +146,7 @@ def _narrow(
     """Batches of aggregates whose values fit one table of related rows."""
     # Parts are sized to their width, and every further batch would sort the tables again.
     fits = _cells(examples.wh, route, list(dict.fromkeys(chain(*values.values())))) <= room(examples.wh)
-    width = branch_width(examples, route) if fits else _WIDEST_BRANCH
+    width = joined_width(examples, route) if fits else _WIDEST_JOIN
     batches: list[tuple[dict[Node, None], list[Aggregate]]] = []
     for aggregate, own in values.items():
         home = next((batch for batch in batches if len(batch[0].keys() | own) <= width), None)

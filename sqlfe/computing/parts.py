@@ -10,11 +10,11 @@ import pyarrow as pa
 from sqlglot import exp
 
 from sqlfe.compiler.syntax import column, fill, literal
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import ROW
 from sqlfe.computing.history import History
-from sqlfe.computing.jobs import Job, room, widths_of
+from sqlfe.computing.jobs import AggregateJob, room, widths_of
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import ENTITY, OWNER, Path, Requests
 from sqlfe.computing.slices import SLICE, one_slice, sliced
 from sqlfe.computing.totals import totals
@@ -31,13 +31,13 @@ _SLICE_FROM = 5
 class Results:
     """Aggregates for every example, in a file that has no name. It holds a batch for each part."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: AggregateJob) -> None:
         requests, aggregates = job.requests, job.aggregates
         engine = requests.examples.wh.engine
         self.aggregates = aggregates
         self._starts = [0]
         self._places = np.arange(len(requests.examples), dtype=np.int32)
-        parts: Iterator[Branch | History] = (job.prepare() for _ in range(1))
+        parts: Iterator[JoinedRows | History] = (job.prepare() for _ in range(1))
         if not job.is_one_part:
             owners = _in_order_of_entities(requests)
             self._places[owners] = np.arange(len(owners))
@@ -45,13 +45,13 @@ class Results:
         with spilling(), engine.scratch():
             self._file = TemporaryFile(dir=engine.spill_folder)  # noqa: SIM115
             writer = None
-            for branch in parts:
-                found = dict(totals(branch, aggregates, lambda formula, array: (formula, array)))
+            for joined in parts:
+                found = dict(totals(joined, aggregates, lambda formula, array: (formula, array)))
                 batch = pa.record_batch({str(n): found[formula] for n, formula in enumerate(aggregates)})
                 writer = writer or pa.ipc.new_file(self._file, batch.schema)
                 writer.write_batch(batch)
                 self._starts.append(self._starts[-1] + len(batch))
-                branch.release()
+                joined.release()
             assert writer
             writer.close()
             self._file.flush()
@@ -82,7 +82,7 @@ def _in_order_of_entities(requests: Requests) -> np.ndarray:
     return requests.distinct[np.argsort(requests.entities[requests.distinct], kind="stable")]
 
 
-def _parts(job: Job, owners: np.ndarray) -> Iterator[Branch | History]:
+def _parts(job: AggregateJob, owners: np.ndarray) -> Iterator[JoinedRows | History]:
     """The related rows of each run of `owners`, who are numbered from 0 within it."""
     requests, values = job.requests, job.values
     examples, widths = requests.examples, widths_of(requests.route, values)
@@ -116,7 +116,7 @@ def _parts(job: Job, owners: np.ndarray) -> Iterator[Branch | History]:
         stored = needs.inputs(values) if weights[start] > most else values
         names = {f"v{position}": value for position, value in enumerate(stored)}
         query = compiler.related(requests.route, asking, OWNER, requests.given, names, requests.last)
-        yield Branch.of(examples, query, names, own)
+        yield JoinedRows.of(examples, query, names, own)
 
 
 def _runs(weights: np.ndarray, most: int) -> list[int]:

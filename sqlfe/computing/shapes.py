@@ -11,7 +11,7 @@ from sqlfe.compiler.syntax import Sql, column, fill
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Cutoff, Node, Route
 from sqlfe.plan import needs, steps
-from sqlfe.plan.waiting import Clock
+from sqlfe.plan.availability import Clock
 from sqlfe.warehouse import Warehouse
 
 

@@ -31,7 +31,7 @@ from sqlfe.warehouse.columns.conversions import store_converted
 
 
 @dataclass(frozen=True)
-class Job:
+class TransformJob:
     """Features to compute, and the rows to compute them for. See `FeatureSet.transform`."""
 
     wh: Warehouse

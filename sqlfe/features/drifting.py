@@ -12,7 +12,7 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, fill, literal
 from sqlfe.errors import TaskError
-from sqlfe.features.applying import Job
+from sqlfe.features.applying import TransformJob
 from sqlfe.features.distribution import Distribution, distribution_of, shift
 from sqlfe.features.records import Feature
 from sqlfe.schema import Storage
@@ -24,7 +24,7 @@ DRIFT = pa.schema(
 _BASELINE_ROWS = 100_000
 
 
-def drift(job: Job, features: Sequence[Feature]) -> pa.Table:
+def drift(job: TransformJob, features: Sequence[Feature]) -> pa.Table:
     before = {feature.name: feature.distribution for feature in features if feature.distribution}
     if lacking := [feature.name for feature in features if feature.name not in before]:
         raise TaskError(
@@ -52,7 +52,7 @@ def drift(job: Job, features: Sequence[Feature]) -> pa.Table:
     return pa.Table.from_pylist(results, DRIFT)
 
 
-def with_baseline(job: Job, features: Sequence[Feature]) -> tuple[Feature, ...]:
+def with_baseline(job: TransformJob, features: Sequence[Feature]) -> tuple[Feature, ...]:
     """`features` with their distributions on the job's rows, or on a sample of many."""
     engine, names = job.wh.engine, [feature.name for feature in features]
     with _computed(job) as query:
@@ -72,7 +72,7 @@ def with_baseline(job: Job, features: Sequence[Feature]) -> tuple[Feature, ...]:
     return tuple(replace(feature, distribution=distribution_of(values[feature.name])) for feature in features)
 
 
-def _computed(job: Job) -> AbstractContextManager[exp.Select]:
+def _computed(job: TransformJob) -> AbstractContextManager[exp.Select]:
     """One machine computes features in runs that fit in its memory. A cluster needs no order."""
     return job.unordered() if job.wh.engine.is_distributed else job.ordered()
 

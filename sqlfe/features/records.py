@@ -105,7 +105,7 @@ class Holdout(Record, frozen=True):
     gap: float = 0.0
 
 
-class Step(Record, frozen=True):
+class SelectionPoint(Record, frozen=True):
     """A point of the selection curve: the share of the loss that the first `features` save on folds of
     the training rows, against the root's own columns. `error` is that of its gap to the larger sets.
     It is `clear` if some feature that it adds gains more than luck would give."""
@@ -116,7 +116,7 @@ class Step(Record, frozen=True):
     clear: bool = True
 
 
-def fewest(curve: Sequence[Step]) -> int:
+def fewest(curve: Sequence[SelectionPoint]) -> int:
     """The fewest features that save as much as the larger sets do on average, but for noise."""
     for position, step in enumerate(curve[:-1]):
         beyond = fmean(later.saved for later in curve[position + 1 :])
@@ -127,7 +127,7 @@ def fewest(curve: Sequence[Step]) -> int:
     return curve[-1].features
 
 
-def enough(curve: Sequence[Step]) -> int:
+def enough(curve: Sequence[SelectionPoint]) -> int:
     """The `fewest`, and a margin that grows with their number and with the loss that they leave.
 
     A target with many causes has yet more, too small for folds to show, which add up on new rows.
@@ -188,7 +188,7 @@ class Findings(Record, frozen=True):
     interactions: tuple[Pair, ...] = ()
     notes: tuple[str, ...] = ()
     model: Model | None = None
-    selection: tuple[Step, ...] = ()
+    selection: tuple[SelectionPoint, ...] = ()
     entity: tuple[str, ...] = ()
     weight: str | None = None
     started: int = 0

@@ -22,7 +22,7 @@ from sqlfe.engines.base import Engine
 from sqlfe.engines.target import Target, opened
 from sqlfe.errors import EngineError, TaskError
 from sqlfe.features import requirements
-from sqlfe.features.applying import Job
+from sqlfe.features.applying import TransformJob
 from sqlfe.features.entities import Entities
 from sqlfe.features.exporting import Export
 from sqlfe.schema import Storage
@@ -83,7 +83,7 @@ class Verification:
 
 
 def verify(
-    job: Job, on: Any, dialect: str | None, tables: Mapping[str, str] | None, upload: bool
+    job: TransformJob, on: Any, dialect: str | None, tables: Mapping[str, str] | None, upload: bool
 ) -> Verification:
     if upload and (on is None or tables):
         raise TaskError(
@@ -102,7 +102,7 @@ def verify(
         return _compare(job, engine, export)
 
 
-def _compare(job: Job, engine: Engine | Target, export: Export) -> Verification:
+def _compare(job: TransformJob, engine: Engine | Target, export: Export) -> Verification:
     dialect, count, text = engine.dialect, len(job.features), export.text()
     label, keys = export.entities.label, _aligning_columns(job, export.entities)
     values = _portable(keys, _COMPARED_FORMS, dialect) | {name: syntax.column(name) for name in job.features}
@@ -167,7 +167,7 @@ def _order(rows: pa.Table, keys: Sequence[str]) -> pa.Array:
     return pc.sort_indices(numbered, [(name, "ascending") for name in numbered.column_names])
 
 
-def _aligning_columns(job: Job, entities: Entities) -> dict[str, Storage]:
+def _aligning_columns(job: TransformJob, entities: Entities) -> dict[str, Storage]:
     """Rows that agree on what the features read of them have the same features, so that lines them up."""
     own = {name: kind for name, kind in (entities.columns or {}).items() if name not in entities.later}
     schema = job.context.schema
@@ -177,7 +177,7 @@ def _aligning_columns(job: Job, entities: Entities) -> dict[str, Storage]:
     return {name: own[name] for name in names or list(own)[:1]}
 
 
-def _expected(job: Job, keys: Mapping[str, Storage]) -> pa.Table:
+def _expected(job: TransformJob, keys: Mapping[str, Storage]) -> pa.Table:
     engine, result = job.wh.engine, job.table()
     with engine.scratch():
         stored = engine.store(
@@ -188,7 +188,7 @@ def _expected(job: Job, keys: Mapping[str, Storage]) -> pa.Table:
     return pa.table([*own.columns, *(result[name] for name in job.features)], [*keys, *job.features])
 
 
-def _uploaded(job: Job, target: Target) -> dict[str, str]:
+def _uploaded(job: TransformJob, target: Target) -> dict[str, str]:
     wh, needed = job.wh, defaultdict(set)
     for table, name in requirements.reads(job.context, job.features.values()).read:
         if table is not None:

@@ -6,13 +6,13 @@ from sqlglot import exp
 
 from sqlfe.errors import OutputError, TaskError
 from sqlfe.features import requirements
-from sqlfe.features.applying import Job
+from sqlfe.features.applying import TransformJob
 from sqlfe.features.exporting import Export, qualified, refuse_input
 from sqlfe.output import PathLike, is_same_file, staged
 from sqlfe.warehouse import Warehouse
 
 
-def to_spark(job: Job) -> Any:
+def to_spark(job: TransformJob) -> Any:
     engine: Any = job.wh.engine
     if engine.dialect != "spark":
         raise TaskError("This warehouse is not on Spark. Connect to a SparkSession, or use `transform`.")
@@ -22,19 +22,19 @@ def to_spark(job: Job) -> Any:
         return engine.frame(query)
 
 
-def to_parquet(job: Job, path: PathLike, overwrite: bool) -> int:
+def to_parquet(job: TransformJob, path: PathLike, overwrite: bool) -> int:
     with staged(path, overwrite=overwrite) as draft, job.ordered() as query:
         return job.wh.engine.write_parquet(query, draft)
 
 
-def to_table(job: Job, name: str, database: PathLike | None, overwrite: bool) -> int:
+def to_table(job: TransformJob, name: str, database: PathLike | None, overwrite: bool) -> int:
     target = qualified(name)
     _protect_inputs(job, target, database)
     with job.unordered() if job.wh.engine.is_distributed else job.ordered() as query:
         return job.wh.engine.create_table(target, query, database, overwrite=overwrite)
 
 
-def to_view(job: Job, name: str, database: PathLike | None, overwrite: bool) -> None:
+def to_view(job: TransformJob, name: str, database: PathLike | None, overwrite: bool) -> None:
     wh, target = job.wh, qualified(name)
     export = Export(job.context, job.features, wh.engine.dialect, rows=job.rows, as_of=job.as_of, source=wh)
     query = export.query()
@@ -52,7 +52,7 @@ def to_view(job: Job, name: str, database: PathLike | None, overwrite: bool) -> 
         wh.engine.create_view(target, query, database, overwrite=overwrite)
 
 
-def _protect_inputs(job: Job, target: exp.Table, database: PathLike | None) -> None:
+def _protect_inputs(job: TransformJob, target: exp.Table, database: PathLike | None) -> None:
     wh = job.wh
     if not _is_the_warehouse(wh, database):
         return

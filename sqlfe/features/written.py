@@ -13,8 +13,8 @@ from sqlfe.formula.names import MAX_NAME_BYTES
 from sqlfe.formula.nodes import Node, walk
 from sqlfe.formula.printing import notation
 from sqlfe.notation.reading import parse
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from sqlfe.question import Question
 from sqlfe.warehouse import Warehouse
 
@@ -36,7 +36,7 @@ def written(
     for node in walk(known.values()):
         notation(node)
     guarded, unguarded = (
-        Place(Map(wh, context, question.excluded), context.root)
+        Scope(JoinGraph(wh, context, question.excluded), context.root)
         for context in (question.context, timing.unguarded(question.context))
     )
     features, mistakes = [], []
@@ -70,7 +70,7 @@ def _check(name: object, text: object) -> None:
         )
 
 
-def _formula(text: str, guarded: Place, unguarded: Place, known: Mapping[str, Node]) -> Node:
+def _formula(text: str, guarded: Scope, unguarded: Scope, known: Mapping[str, Node]) -> Node:
     try:
         return parse(text, guarded, known)
     except FormulaError as mistake:
@@ -80,7 +80,7 @@ def _formula(text: str, guarded: Place, unguarded: Place, known: Mapping[str, No
         except FormulaError:
             raise mistake from None
         try:
-            requirements.reads(guarded.map.context, [formula])
+            requirements.reads(guarded.graph.context, [formula])
         except FormulaError as refusal:
             raise (mistake if str(refusal) in str(mistake) else refusal) from None
         raise

@@ -9,8 +9,8 @@ from sqlfe.compiler.syntax import Sql, aliased, column, fill, select
 from sqlfe.formula.nodes import Column
 from sqlfe.formula.operator import Kind
 from sqlfe.leaks.case import Case, Verdict, withheld
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from sqlfe.schema import Role, Storage
 from sqlfe.traces import copies
 from sqlfe.warehouse.samples import HASHED_COLUMNS, Sample, drawn
@@ -26,7 +26,7 @@ _TARGET = "__sqlfe_target"
 
 
 def made_of_target(case: Case) -> Iterator[Verdict]:
-    root = Place(Map(case.wh, case.context, case.excluded), case.context.root)
+    root = Scope(JoinGraph(case.wh, case.context, case.excluded), case.context.root)
     columns = [
         v for v in root.values if isinstance(v, Column) and (root.table_of(v), v.name) not in case.believed
     ]

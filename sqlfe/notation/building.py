@@ -1,4 +1,4 @@
-"""From terms to formulas, at the places that the root can reach."""
+"""From terms to formulas, in the scopes that the root can reach."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -26,20 +26,20 @@ from sqlfe.notation import functions, names
 from sqlfe.notation.functions import ALIASES, SQL_FUNCTIONS, Shifted
 from sqlfe.notation.kinds import CATEGORY, NULL, NUMBER, TEST, TIME, Kinds
 from sqlfe.notation.terms import Apply, Literal, Name, NotationError, Reference, Term, at
-from sqlfe.paths.places import Child, Place
+from sqlfe.paths.scopes import Child, Scope
 
 
-def _age(place: Place) -> Node:
-    return call("Age", names.clock(place), names.cutoff(place))
+def _age(scope: Scope) -> Node:
+    return call("Age", names.clock(scope), names.cutoff(scope))
 
 
-def _recency(place: Place) -> Node:
-    return Recency(names.clock(place))
+def _recency(scope: Scope) -> Node:
+    return Recency(names.clock(scope))
 
 
 _BY_RECENCY = ("Latest", "NthLatest", "LastRows")
 # The operands that an operator's notation leaves out, in their order.
-IMPLIED: dict[str, tuple[Callable[[Place], Node], ...]] = {
+IMPLIED: dict[str, tuple[Callable[[Scope], Node], ...]] = {
     **dict.fromkeys(_BY_RECENCY, (_recency,)),
     **dict.fromkeys(("SinceLast", "SinceFirst", "MeanGap", "Slope", "Within", "HalfLife"), (_age,)),
     "WithinMonths": (names.clock, names.cutoff),
@@ -56,7 +56,7 @@ _INSTEAD = {
 class Builder:
     """`known` are formulas of the root row that may be called by their names."""
 
-    def __init__(self, root: Place, known: Mapping[str, Node]) -> None:
+    def __init__(self, root: Scope, known: Mapping[str, Node]) -> None:
         self._root = root
         self._known = known
         self._extents = Extents("The formula")
@@ -77,34 +77,34 @@ class Builder:
                 raise FormulaError("This reads no column, so it is the same for every row.")
         return formula
 
-    def _node(self, term: Term, place: Place) -> Node:
+    def _node(self, term: Term, scope: Scope) -> Node:
         node: Node
         with at(term.span):
             match term:
                 case Literal(value=value):
                     node = NULL if value is None else constant(value)
                 case Name():
-                    node = self._named(term, place)
+                    node = self._named(term, scope)
                 case Reference(text=text):
                     node = self._referred(text)
                 case Apply():
-                    node = self._applied(term, place)
+                    node = self._applied(term, scope)
         self._extents.check(node)
         return node
 
-    def _named(self, term: Name, place: Place) -> Node:
-        is_plain = len(term.parts) == 1 and not place.path
+    def _named(self, term: Name, scope: Scope) -> Node:
+        is_plain = len(term.parts) == 1 and not scope.path
         if is_plain and term.parts[0] in self._known:
             return self._known[term.parts[0]]
-        if not term.on_root and (found := names.value(place, term.parts)):
+        if not term.on_root and (found := names.value(scope, term.parts)):
             return found
         # As in a SQL subquery, a name that the related rows lack is sought on the row outside.
         found = names.value(self._root, term.parts)
         if found is None:
             raise names.unknown(
-                self._root if term.on_root else place, term.parts, self._known if is_plain else ()
+                self._root if term.on_root else scope, term.parts, self._known if is_plain else ()
             )
-        if not place.path or isinstance(found, Cutoff):
+        if not scope.path or isinstance(found, Cutoff):
             return found
         if not isinstance(found, Column):
             raise FormulaError("Inside an aggregate, only columns of the root and its lookups can be read.")
@@ -115,35 +115,35 @@ class Builder:
             raise FormulaError(unknown_reference(reference))
         return node
 
-    def _applied(self, term: Apply, place: Place) -> Node:
+    def _applied(self, term: Apply, scope: Scope) -> Node:
         name = _function(term.name)
         entry = CATALOGUE.get(name)
         if entry and entry.over is not Over.ROW:
-            return self._aggregate(entry, term, place)
+            return self._aggregate(entry, term, scope)
         if term.where or term.within:
             raise FormulaError(f"{name} is not an aggregate, so it has no rows to select.")
         terms = list(term.args)
         if name == "Extract" and terms and isinstance(part := terms[0], Name):
             terms[0] = Literal(part.span, part.parts[0])
-        args = [self._node(arg, place) for arg in terms]
-        kinds = self._kinds(place)
+        args = [self._node(arg, scope) for arg in terms]
+        kinds = self._kinds(scope)
         if name in SQL_FUNCTIONS:
             build, least, most = SQL_FUNCTIONS[name]
             _check_count(name, len(args), least, most)
             return build(kinds, *args)
         if name == "Cutoff":
             _check_count(name, len(args), 0, 0)
-            return names.cutoff(place)
+            return names.cutoff(scope)
         if name == "Recency":
             _check_count(name, len(args), 1, 1)
-            if not place.path or not isinstance(time := kinds.require(args[0], TIME), Column):
+            if not scope.path or not isinstance(time := kinds.require(args[0], TIME), Column):
                 raise FormulaError("Recency ranks related rows by a time column, inside an aggregate.")
             return Recency(time)
         assert entry
         is_whole = name == "Age" and len(args) == len(entry.takes)
-        return functions.applied(kinds, name, *(args if is_whole else _with_implied(entry, args, place)))
+        return functions.applied(kinds, name, *(args if is_whole else _with_implied(entry, args, scope)))
 
-    def _aggregate(self, entry: Operator, term: Apply, place: Place) -> Node:
+    def _aggregate(self, entry: Operator, term: Apply, scope: Scope) -> Node:
         table, *terms = term.args or (None,)
         if not isinstance(table, Name):
             raise FormulaError(f"{entry.name} starts with a related table: {_usage(entry)}.")
@@ -151,8 +151,8 @@ class Builder:
         if len(parts) > 1 and len(terms) == len(_written_slots(entry)) - 1:  # Such as Sum(orders.amount).
             parts, terms = parts[:-1], [Name(table.span, parts[-1:]), *terms]
         with at(table.span):
-            path = names.rows(place, parts)
-        inner, kinds = path[-1].place, self._kinds(path[-1].place)
+            path = names.rows(scope, parts)
+        inner, kinds = path[-1].scope, self._kinds(path[-1].scope)
         args = [self._node(arg, inner) for arg in terms if arg]
         selections = self._selections(term.where, path)
         if entry.name == "Count" and len(args) == 1:
@@ -181,8 +181,8 @@ class Builder:
             for step in reversed(range(len(path))):
                 try:
                     with at(test.span):
-                        found[step] = self._kinds(path[step].place).require(
-                            self._node(test, path[step].place), TEST
+                        found[step] = self._kinds(path[step].scope).require(
+                            self._node(test, path[step].scope), TEST
                         )
                 except NotationError as mistake:
                     mistakes.append(mistake)
@@ -192,8 +192,8 @@ class Builder:
             selections[step].append(found[step])
         return selections
 
-    def _kinds(self, place: Place) -> Kinds:
-        return Kinds(place.map.context.schema, self._root.table, place.table)
+    def _kinds(self, scope: Scope) -> Kinds:
+        return Kinds(scope.graph.context.schema, self._root.table, scope.table)
 
 
 def unknown_reference(reference: str) -> str:
@@ -251,12 +251,12 @@ def _written_slots(entry: Operator) -> list[str]:
     return [slot for slot in entry.slots if f"{{{slot}" in printing.template(entry)]
 
 
-def _with_implied(entry: Operator, args: Sequence[Node], place: Place) -> list[Node]:
+def _with_implied(entry: Operator, args: Sequence[Node], scope: Scope) -> list[Node]:
     written = _written_slots(entry)
     if len(args) < len(written) or (len(args) > len(written) and not entry.variadic):
         raise FormulaError(f"{entry.name} is written {_usage(entry)}.")
     given, implied = iter(args), iter(IMPLIED.get(entry.name, ()))
-    return [*(next(given) if slot in written else next(implied)(place) for slot in entry.slots), *given]
+    return [*(next(given) if slot in written else next(implied)(scope) for slot in entry.slots), *given]
 
 
 def _usage(entry: Operator) -> str:

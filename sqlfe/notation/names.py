@@ -7,8 +7,8 @@ from sqlfe.formula import timing
 from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Link, Node, Recency, Route
 from sqlfe.formula.phrasing import PEERS
 from sqlfe.formula.printing import notation, route_notation
-from sqlfe.paths.places import Child, Place
-from sqlfe.paths.steps import Step
+from sqlfe.paths.graph import Edge
+from sqlfe.paths.scopes import Child, Scope
 from sqlfe.schema import Role, Storage
 
 # How far to look for a table below those that are linked to this one, such as the lines of orders.
@@ -18,43 +18,43 @@ _MOST_LISTED = 12
 Parts = Sequence[str]
 
 
-def rows(place: Place, parts: Parts) -> tuple[Child, ...]:
-    """The steps from `place` to the related rows that `parts` name: one, or one for each table between."""
-    paths: list[tuple[Child, ...]] = [(child,) for child in _children(place)]
+def rows(scope: Scope, parts: Parts) -> tuple[Child, ...]:
+    """The steps from `scope` to the related rows that `parts` name: one, or one for each table between."""
+    paths: list[tuple[Child, ...]] = [(child,) for child in _children(scope)]
     for path in paths:
         if _labels(path[0].route) == list(parts):
             return path
-    if child := _among_peers(place, parts) or _as_from_root(place, parts):
+    if child := _among_peers(scope, parts) or _as_from_root(scope, parts):
         return (child,)
     for _ in range(_MOST_HOPS):
         if found := [path for path in paths if _leads_along(parts, _joined(path))]:
             if len(found) > 1:
                 raise _ambiguous(parts, (route_notation(_joined(path)) for path in found))
             return found[0]
-        tables = place.map.context.schema.tables
+        tables = scope.graph.context.schema.tables
         if not any(table.name.casefold().endswith(parts[-1].casefold()) for table in tables):
             break
-        paths = [(*path, child) for path in paths for child in path[-1].place.children]
-    raise _no_rows(place, parts)
+        paths = [(*path, child) for path in paths for child in path[-1].scope.children]
+    raise _no_rows(scope, parts)
 
 
-def value(place: Place, parts: Parts) -> Node | None:
-    """The column that `parts` name on a row of `place`, on its lookups, or on their current versions."""
+def value(scope: Scope, parts: Parts) -> Node | None:
+    """The column that `parts` name on a row of `scope`, on its lookups, or on their current versions."""
     *path, name = parts
-    exact = _followed(place, path)
-    if exact is None and ".".join(path).casefold() == place.table.casefold():
+    exact = _followed(scope, path)
+    if exact is None and ".".join(path).casefold() == scope.table.casefold():
         exact = ()
-    if exact is not None and (column := _column(place, exact, name)):
-        return _readable(place, column)
+    if exact is not None and (column := _column(scope, exact, name)):
+        return _readable(scope, column)
     found: list[tuple[Child | None, Column]] = [
         (None, column)
-        for lookup in place.lookups
-        if _leads_along(path, lookup.via) and (column := _column(place, lookup.via, name))
+        for lookup in scope.lookups
+        if _leads_along(path, lookup.via) and (column := _column(scope, lookup.via, name))
     ]
     found += [
         (history, column)
-        for history in place.histories
-        if _leads_along(path, history.route) and (column := _column(history.place, (), name))
+        for history in scope.histories
+        if _leads_along(path, history.route) and (column := _column(history.scope, (), name))
     ]
     if len(found) > 1:
         raise _ambiguous(
@@ -64,97 +64,99 @@ def value(place: Place, parts: Parts) -> Node | None:
         return None
     history, column = found[0]
     if history is None:
-        return _readable(place, column)
-    current = (_readable(history.place, column), Recency(clock(history.place)))
+        return _readable(scope, column)
+    current = (_readable(history.scope, column), Recency(clock(history.scope)))
     return Aggregate("Latest", current, history.route)
 
 
-def clock(place: Place) -> Column:
-    """The time of the related rows at `place`."""
-    if not place.path:
+def clock(scope: Scope) -> Column:
+    """The time of the related rows in `scope`."""
+    if not scope.path:
         raise FormulaError("This belongs inside an aggregate, as in Count(orders where last 30 days).")
-    if place.clock is None:
+    if scope.clock is None:
         raise FormulaError(
-            f"The rows of {place.table!r} have no time. "
-            f"Declare one with time_columns={{{place.table!r}: ...}}."
+            f"The rows of {scope.table!r} have no time. "
+            f"Declare one with time_columns={{{scope.table!r}: ...}}."
         )
-    return place.clock
+    return scope.clock
 
 
-def cutoff(place: Place) -> Node:
-    if place.map.context.cutoff is None:
+def cutoff(scope: Scope) -> Node:
+    if scope.graph.context.cutoff is None:
         raise FormulaError("This needs a cutoff: name the root's column that says when each row is scored.")
     return Cutoff()
 
 
-def unknown(place: Place, parts: Parts, others: Iterable[str]) -> FormulaError:
-    """Why `parts` name no value at `place`. `others` are further names that may have been meant."""
+def unknown(scope: Scope, parts: Parts, others: Iterable[str]) -> FormulaError:
+    """Why `parts` name no value in `scope`. `others` are further names that may have been meant."""
     *path, name = parts
-    written, schema = ".".join(parts), place.map.context.schema
+    written, schema = ".".join(parts), scope.graph.context.schema
     if name.casefold() in ("current_date", "current_timestamp"):
         return FormulaError("A feature never reads the clock. Write `cutoff` for the time of its row.")
-    for child in place.children:
+    for child in scope.children:
         table = route_notation(child.route)
         if _leads_along(parts, child.route):
             return FormulaError(f"{written!r} is a table with many rows. Sum them up, as in Count({table}).")
-        if _leads_along(path, child.route) and (column := _column(child.place, (), name)):
+        if _leads_along(path, child.route) and (column := _column(child.scope, (), name)):
             return FormulaError(
-                f"{written!r} is a column of {child.place.table!r}, which has many rows for each of "
-                f"{place.table!r}. Sum them up, as in Latest({table}, {notation(column)})."
+                f"{written!r} is a column of {child.scope.table!r}, which has many rows for each of "
+                f"{scope.table!r}. Sum them up, as in Latest({table}, {notation(column)})."
             )
-    lookups = [lookup for lookup in place.lookups if _leads_along(path, lookup.via)]
+    lookups = [lookup for lookup in scope.lookups if _leads_along(path, lookup.via)]
     if not lookups:
-        linked = [".".join(_labels(lookup.via)) for lookup in place.lookups if lookup.via]
+        linked = [".".join(_labels(lookup.via)) for lookup in scope.lookups if lookup.via]
         return FormulaError(
-            f"A row of {place.table!r} looks up no {'.'.join(path)!r}. {suggest('.'.join(path), linked)}"
+            f"A row of {scope.table!r} looks up no {'.'.join(path)!r}. {suggest('.'.join(path), linked)}"
         )
     known = [field.name for lookup in lookups for field in schema.table(lookup.table).fields]
     known += () if path else others
     return FormulaError(f"Table {lookups[0].table!r} has no column {name!r}. {suggest(name, known)}")
 
 
-def _children(place: Place) -> list[Child]:
-    return list({child.route: child for child in (*place.children, *place.histories)}.values())
+def _children(scope: Scope) -> list[Child]:
+    return list({child.route: child for child in (*scope.children, *scope.histories)}.values())
 
 
-def _among_peers(place: Place, parts: Parts) -> Child | None:
+def _among_peers(scope: Scope, parts: Parts) -> Child | None:
     """`customers.same_region`: the customers in this row's customer's region, that one included."""
     *path, last = parts
-    if not last.startswith(PEERS) or (via := _followed(place, path)) is None:
+    if not last.startswith(PEERS) or (via := _followed(scope, path)) is None:
         return None
-    found = _column(place, via, last.removeprefix(PEERS))
-    if found is None or not place.map.may_enter(table := place.table_of(found)):
+    found = _column(scope, via, last.removeprefix(PEERS))
+    if found is None or not scope.graph.may_enter(table := scope.table_of(found)):
         return None
-    _readable(place, found)
-    link = place.map.dating.dated(Link(table, (found.name,), (found.name,), PEERS + found.name), None)
-    return _below(place, (*found.via, link)) if link else None
+    _readable(scope, found)
+    link = scope.graph.dating.dated(Link(table, (found.name,), (found.name,), PEERS + found.name), None)
+    return _below(scope, (*found.via, link)) if link else None
 
 
-def _as_from_root(place: Place, parts: Parts) -> Child | None:
+def _as_from_root(scope: Scope, parts: Parts) -> Child | None:
     """An earlier row of the root has the same routes as the root's own."""
-    if not place.path or place.table != place.map.context.root:
+    if not scope.path or scope.table != scope.graph.context.root:
         return None
-    routes = (child.route for child in Place(place.map, place.table).children)
-    return next((_below(place, route) for route in routes if _labels(route) == list(parts)), None)
+    routes = (child.route for child in Scope(scope.graph, scope.table).children)
+    return next((_below(scope, route) for route in routes if _labels(route) == list(parts)), None)
 
 
-def _below(place: Place, route: Route) -> Child | None:
-    below = Place(place.map, route[-1].table, place.depth_left - 1, (*place.path, route))
-    return Child(route, below) if place.depth_left > 0 else None
+def _below(scope: Scope, route: Route) -> Child | None:
+    below = Scope(scope.graph, route[-1].table, scope.depth_left - 1, (*scope.path, route))
+    return Child(route, below) if scope.depth_left > 0 else None
 
 
-def _parents(place: Place, table: str) -> list[Step]:
-    return [step for step in place.map.steps(table) if step.single and place.map.may_enter(step.link.table)]
+def _parents(scope: Scope, table: str) -> list[Edge]:
+    return [
+        step for step in scope.graph.edges(table) if step.single and scope.graph.may_enter(step.link.table)
+    ]
 
 
-def _followed(place: Place, labels: Parts) -> Route | None:
+def _followed(scope: Scope, labels: Parts) -> Route | None:
     """The lookups with exactly these labels. Unlike a search, they may lead back the way the rows came."""
-    for lookup in place.lookups:
+    for lookup in scope.lookups:
         if _labels(lookup.via) == labels:
             return lookup.via
     via: Route = ()
     for label in labels:
-        steps = _parents(place, via[-1].table if via else place.table)
+        steps = _parents(scope, via[-1].table if via else scope.table)
         if not (link := next((step.link for step in steps if step.link.label == label), None)):
             return None
         via = (*via, link)
@@ -185,31 +187,31 @@ def _leads_along(parts: Parts, route: Route) -> bool:
     return not wanted
 
 
-def _column(place: Place, via: Route, name: str) -> Column | None:
+def _column(scope: Scope, via: Route, name: str) -> Column | None:
     names = [
-        field.name for field in place.map.context.schema.table(via[-1].table if via else place.table).fields
+        field.name for field in scope.graph.context.schema.table(via[-1].table if via else scope.table).fields
     ]
     found = [name] if name in names else [other for other in names if other.casefold() == name.casefold()]
-    return place.column(via, found[0]) if found else None
+    return scope.column(via, found[0]) if found else None
 
 
-def _readable(place: Place, column: Column) -> Node:
-    context, is_root_row = place.map.context, not place.path and not column.via
+def _readable(scope: Scope, column: Column) -> Node:
+    context, is_root_row = scope.graph.context, not scope.path and not column.via
     if is_root_row and column.name == context.cutoff:
         return Cutoff()
-    timing.resolve(context, place.table_of(column), column.name, is_root_row=is_root_row)
-    table = context.schema.table(place.table_of(column))
+    timing.resolve(context, scope.table_of(column), column.name, is_root_row=is_root_row)
+    table = context.schema.table(scope.table_of(column))
     field = table.field(column.name)
     if field.role is Role.UNUSABLE or field.storage is Storage.OTHER:
         raise FormulaError(
             f"{table.name}.{field.name} is unusable: it was declared so, or holds neither numbers, text nor "
             "times. Declare another role for it, or cast it in a view."
         )
-    joined_on = (column.via or (place.path[-1] if place.path else ()))[-1:]
+    joined_on = (column.via or (scope.path[-1] if scope.path else ()))[-1:]
     is_settled = (column.name,) == table.key or any(column.name in link.other for link in joined_on)
     if field.role is Role.IDENTIFIER and not is_settled:
         # A reference to a later row, such as a refund, must not show before that row does.
-        for step in _parents(place, table.name):
+        for step in _parents(scope, table.name):
             if step.upward and column.name in (link := step.link).own and context.time_of(link.table):
                 return Column(link.other[link.own.index(column.name)], column.type, (*column.via, link))
     return column
@@ -223,18 +225,18 @@ def _ambiguous(parts: Parts, choices: Iterable[str]) -> FormulaError:
     )
 
 
-def _no_rows(place: Place, parts: Parts) -> FormulaError:
+def _no_rows(scope: Scope, parts: Parts) -> FormulaError:
     written = ".".join(parts)
-    for lookup in place.lookups:
+    for lookup in scope.lookups:
         if lookup.via and _leads_along(parts, lookup.via):
             return FormulaError(
-                f"A row of {place.table!r} has only one of {written!r}. Read its columns without an "
+                f"A row of {scope.table!r} has only one of {written!r}. Read its columns without an "
                 f"aggregate, as {route_notation(lookup.via)}.column."
             )
-    routes = [".".join(_labels(child.route)) for child in _children(place)]
-    if any(table.name.casefold() == written.casefold() for table in place.map.context.schema.tables):
+    routes = [".".join(_labels(child.route)) for child in _children(scope)]
+    if any(table.name.casefold() == written.casefold() for table in scope.graph.context.schema.tables):
         return FormulaError(
-            f"No link leads from {place.table!r} to rows of {written!r} that are known in time. Declare one "
+            f"No link leads from {scope.table!r} to rows of {written!r} that are known in time. Declare one "
             f"with relationships=[...] with infer=True, or use one of these: {', '.join(routes) or 'none'}."
         )
-    return FormulaError(f"{place.table!r} has no related table {written!r}. {suggest(written, routes)}")
+    return FormulaError(f"{scope.table!r} has no related table {written!r}. {suggest(written, routes)}")

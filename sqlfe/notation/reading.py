@@ -9,14 +9,14 @@ from sqlfe.formula.nodes import Node
 from sqlfe.notation.building import Builder, unknown_reference
 from sqlfe.notation.grammar import terms
 from sqlfe.notation.terms import NotationError, Span
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.text import printable
 
 # How much of a long formula is shown on either side of a mistake.
 _CONTEXT = 45
 
 
-def parse(text: str, root: Place, known: Mapping[str, Node] | None = None) -> Node:
+def parse(text: str, root: Scope, known: Mapping[str, Node] | None = None) -> Node:
     """The formula that `text` spells on the rows of `root`. It may call the `known` ones by name."""
     limits.check(limits.FORMULA_CHARACTERS, len(text), "The formula")
     bare, stray = _without_titles(text)

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sqlfe.formula.nodes import Aggregate, Call, Constant, Node, call
-from sqlfe.plan.waiting import MICROSECONDS_A_DAY, Clock
+from sqlfe.plan.availability import MICROSECONDS_A_DAY, Clock
 
 # The operator HalfLife gives all rows of more than this many half-lives the same weight.
 FADED_AFTER = 200

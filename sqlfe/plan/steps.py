@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Aggregate, Call, Constant, Node, Recency, Route
 from sqlfe.plan import needs
+from sqlfe.plan.availability import MICROSECONDS_A_DAY, Clock
 from sqlfe.plan.merging import Merged, Span, ages, merged
-from sqlfe.plan.waiting import MICROSECONDS_A_DAY, Clock
 
 # With fewer cutoffs for a key, or fewer joined rows in all, the plain join is as fast and its SQL shorter.
 MANY_CUTOFFS = 8

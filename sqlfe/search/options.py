@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sqlfe.errors import TaskError
 from sqlfe.formula.context import Context
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.search.candidates.pool import Stage
 from sqlfe.search.candidates.time_values import CALENDAR
 from sqlfe.search.selection.bayes import BAYES, default_bayes_stages
@@ -59,7 +59,7 @@ class Options:
         if self.time_budget is not None:
             check_number("time_budget", self.time_budget, 0)
 
-    def stages_for(self, root: Place) -> Sequence[Stage]:
+    def stages_for(self, root: Scope) -> Sequence[Stage]:
         if self.stages is not None and not callable(self.stages):
             return self.stages
         stages = (self.stages or list)(default_stages(root, self.model))
@@ -84,15 +84,15 @@ class Options:
         return entity, weight
 
 
-def default_stages(root: Place, model: Any) -> list[Stage]:
+def default_stages(root: Scope, model: Any) -> list[Stage]:
     if model == BAYES:
         return default_bayes_stages(root)
-    related = sum(root.map.wh.rows(child.place.table) for child in root.children)
+    related = sum(root.graph.wh.rows(child.scope.table) for child in root.children)
     # Nobody sums weekdays. Guided tests the parts of a time, and reads those of the root.
     plain = [name for name in aggregates.OPERATORS if name not in CALENDAR]
     # Without a cutoff Guided has less to offer, and breadth pays wherever it is cheap.
-    if root.map.context.cutoff is None and related <= _FEW_RELATED_ROWS:
-        candidates = 800 if root.map.wh.rows(root.table) <= _FEW_ROOT_ROWS else 400
+    if root.graph.context.cutoff is None and related <= _FEW_RELATED_ROWS:
+        candidates = 800 if root.graph.wh.rows(root.table) <= _FEW_ROOT_ROWS else 400
         return [Aggregates(candidates, plain, rounded=True), Guided(), default_stage(root)]
     # These two cost ten sums each, and Guided tries the few that are likely to matter.
     cheap = [name for name in plain if name not in ("Median", "CountDistinct")]

@@ -49,7 +49,7 @@ def described(entries: Sequence[Entry], context: Context, taken: Sequence[str] =
 def with_distributions(pool: Pool, features: Sequence[Feature]) -> tuple[Feature, ...]:
     """`features` with what later rows are compared against for drift, unless time runs out."""
     found = {}
-    with pool.task.clock.enforced(pool.evaluator.engine, searching=False):
+    with pool.task.deadline.enforced(pool.evaluator.engine, searching=False):
         formulas = (feature.formula for feature in features)
         found = dict(pool.evaluator.map(formulas, lambda f, values: (f, distribution_of(values.arrow()))))
     return tuple(structs.replace(f, distribution=found.get(f.formula, f.distribution)) for f in features)
@@ -109,8 +109,8 @@ def notes_on_changes(given: Sequence[Feature], features: Sequence[Feature]) -> l
 
 def skipped(pool: Pool) -> list[Remark]:
     context = pool.task.context
-    remarks = out_of_reach(pool.task.map)
-    if not pool.task.clock.stopped_early:
+    remarks = out_of_reach(pool.task.graph)
+    if not pool.task.deadline.stopped_early:
         unscored = (column for column in pool.task.root().own_columns if column not in pool.entries)
         remarks += [Remark(f"{context.root}.{column.name}", "constant or always NULL") for column in unscored]
     return remarks

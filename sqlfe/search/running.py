@@ -14,8 +14,8 @@ from sqlfe.features.records import Feature, Findings, Holdout
 from sqlfe.formula.basis import basis
 from sqlfe.formula.nodes import Node
 from sqlfe.garbage import seldom_collected
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from sqlfe.question import Question
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search import results
@@ -26,10 +26,10 @@ from sqlfe.search.selection import holdout
 from sqlfe.search.selection.bayes import BAYES, predictor_of, resampled
 from sqlfe.search.selection.forward import select
 from sqlfe.search.task import sampling, splitting
-from sqlfe.search.task.clock import Clock
+from sqlfe.search.task.deadline import Deadline
 from sqlfe.search.task.labels import read_labels
 from sqlfe.search.task.models import check_suits
-from sqlfe.search.task.splitting import Split
+from sqlfe.search.task.splitting import HoldoutSplit
 from sqlfe.search.task.task import Task
 from sqlfe.warehouse import Warehouse
 
@@ -42,7 +42,7 @@ _CELLS_PER_SECOND = 1_000_000
 
 def search(wh: Warehouse, question: Question, options: Options, given: Sequence[Feature] = ()) -> Contents:
     """The `given` features, measured afresh, and after them those that the stages find to help."""
-    context, model, clock = question.context, options.model, Clock(options.time_budget)
+    context, model, deadline = question.context, options.model, Deadline(options.time_budget)
     if question.target is None:
         raise TaskError("A search needs a target: a column of the table, or a SQL expression over it.")
     requirements.reads(context, (feature.formula for feature in given))
@@ -70,17 +70,17 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
                 "An entity's rows nearly always share one label, so each entity was learned from once."
             )
         parts = splitting.split(labelled, options.holdout)
-        root = Place(Map(wh, context, excluded), context.root)
+        root = Scope(JoinGraph(wh, context, excluded), context.root)
         stages = options.stages_for(root)
         learning = resampled(parts.learning) if model == BAYES else parts.learning
         reach = root if stages or given else replace(root, depth_left=0)
         sample = sampling.affordable(learning, parts.held, reach, total, options.sample_rows)
         parts = parts._replace(learning=sample.learning, held=sample.held)
         costs = sample.costs.granting(feature.formula for feature in given)
-        evaluator = Evaluator(sample.learning.examples, sample.survey, costs)
+        evaluator = Evaluator(sample.learning.examples, sample.profiler, costs)
         judge = "trees" if model == BAYES else model
         task = Task(
-            sample.learning, sample.map, judge, options.seed, len(stages), clock, sample.design_effect
+            sample.learning, sample.graph, judge, options.seed, len(stages), deadline, sample.design_effect
         )
         pool = _searched(Pool(task, evaluator), stages, given)
         progress.advance("Selecting", 0)
@@ -89,7 +89,7 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
         own = results.with_distributions(pool, results.described(best_first(pool.native), context))
 
     notes += sample.notes
-    if clock.stopped_early:
+    if deadline.stopped_early:
         notes.append(
             f"The search stopped early to keep within {options.time_budget:g} s. These are the best so far."
         )
@@ -111,7 +111,7 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
         rows=len(task.y),
         labelled_rows=total,
         candidates=pool.log.candidates,
-        stopped_early=clock.stopped_early,
+        stopped_early=deadline.stopped_early,
         skipped=tuple(results.skipped(pool)),
         suspected=(*question.suspected, *results.suspects(pool, features + own)),
         cautions=question.cautions,
@@ -126,7 +126,7 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
 
 def _searched(pool: Pool, stages: Sequence[Stage], given: Sequence[Feature]) -> Pool:
     task = pool.task
-    with task.clock.enforced(pool.evaluator.engine, searching=True):
+    with task.deadline.enforced(pool.evaluator.engine, searching=True):
         own: dict[Node, float] = dict.fromkeys(task.root().own_columns, task.base_price)
         pool = pool.plus(pool.scored(own, NATIVE, informative_only=False))
         written = {feature.formula: task.base_price for feature in given}
@@ -135,15 +135,15 @@ def _searched(pool: Pool, stages: Sequence[Stage], given: Sequence[Feature]) -> 
             if isinstance(stage, Preparing):
                 stage.prepare(pool)
         for stage in stages:
-            if not task.clock.is_up():
+            if not task.deadline.is_up():
                 found: list[Entry] = []
-                with task.clock.interruptible():
+                with task.deadline.interruptible():
                     found.extend(stage.run(pool) or ())
                 pool = pool.plus(found)
     return pool
 
 
-def _selected(pool: Pool, options: Options, parts: Split) -> tuple[list[Entry], Pool, Findings]:
+def _selected(pool: Pool, options: Options, parts: HoldoutSplit) -> tuple[list[Entry], Pool, Findings]:
     """The entries to add, the pool with a predictor's terms, and the findings about the choice."""
     most = options.max_features
     most = most if most is None or most == "auto" else max(most - len(pool.given), 0)
@@ -153,20 +153,20 @@ def _selected(pool: Pool, options: Options, parts: Split) -> tuple[list[Entry], 
     (chosen, curve), scores = select(pool, most), None
     if parts.held is not None:
         progress.advance("Scoring held-out rows", 0)
-        with pool.task.clock.enforced(pool.evaluator.engine, searching=False):
+        with pool.task.deadline.enforced(pool.evaluator.engine, searching=False):
             scores = _held_out(pool, [*pool.given, *chosen], parts)
     return chosen, pool, Findings(holdout=scores, selection=curve)
 
 
-def _held_out(pool: Pool, features: Sequence[Entry], parts: Split) -> Holdout | None:
+def _held_out(pool: Pool, features: Sequence[Entry], parts: HoldoutSplit) -> Holdout | None:
     """None if time is up, or if the held-out rows all have one target and so cannot tell models apart."""
     task, own = pool.task, [entry.formula for entry in best_first(pool.native)[:_MAX_NATIVE]]
     formulas = [*own, *(entry.formula for entry in features)]
     fits = max(len(formulas), 10) * (len(task.classes) if len(task.classes) > 2 else 1)
-    rows = int(min(holdout.MAX_ROWS, (task.clock.left() + 0.3) * _CELLS_PER_SECOND / fits))
+    rows = int(min(holdout.MAX_ROWS, (task.deadline.left() + 0.3) * _CELLS_PER_SECOND / fits))
     if rows < min(len(task.y), 200):
         return None
-    between = [size for size in _CURVE if size < len(features) and not task.clock.stopped_early]
+    between = [size for size in _CURVE if size < len(features) and not task.deadline.stopped_early]
     sizes = sorted({0, *between, len(features)})
     column_sets = [formulas[: len(own) + size] for size in sizes]
     if task.context.cutoff:

@@ -155,10 +155,10 @@ def _json_fields(catalog: Catalog, table: str, name: str, holder: str, text: Sql
             "filled": fill("TRIM(text) NOT IN ('', 'null')"),
         }
         objects = engine.store(select(values, rows))
-        survey = (
+        profiler = (
             "SELECT COUNT(json), COUNT(CASE WHEN filled THEN 1 END), JSON_GROUP_STRUCTURE(json) FROM $rows"
         )
-        ((read, filled, structure),) = engine.run(fill(survey, rows=objects))
+        ((read, filled, structure),) = engine.run(fill(profiler, rows=objects))
         if 2 * read <= filled:
             return []
         if read < filled:

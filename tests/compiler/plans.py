@@ -14,7 +14,7 @@ from sqlfe.compiler.query import Compiler
 from sqlfe.computing.examples import POSITION, Examples
 from sqlfe.formula.context import Context
 from sqlfe.plan import needs, steps
-from sqlfe.plan.waiting import Clock
+from sqlfe.plan.availability import Clock
 from sqlfe.schema import Schema
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.task.costs import Costs

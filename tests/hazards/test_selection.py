@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 import sqlfe
-from sqlfe.search.task import clock
+from sqlfe.search.task import deadline
 from tests.bench import PLAIN, Bench, formulas_of, link, shop, shop_bench, uniform
 from tests.formulas import close_to, feature_set
 
@@ -138,7 +138,7 @@ def test_skewed_data_under_a_low_memory_limit_is_right_or_fails_clearly(cutoffs,
 def ticks(monkeypatch):
     """A clock that moves on by a second each time the search looks at it."""
     seen = []
-    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=lambda: seen.append(None) or len(seen)))
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: seen.append(None) or len(seen)))
     return seen
 
 

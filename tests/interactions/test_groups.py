@@ -12,8 +12,8 @@ from sqlfe.formula.nodes import Column, Learned, call, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.interactions import groups
+from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
 from sqlfe.search.stages.interactions.operands import Operand
-from sqlfe.search.stages.interactions.workbench import Workbench
 from tests.formulas import close_to, exported, feature_set
 from tests.interactions.tables import noise, operators_of, search, warehouse
 
@@ -120,7 +120,7 @@ def test_a_joined_table_of_statistics_keeps_the_rows_in_order():
     key = operand("kind", kinds)
     table = groups.frequency(key)
     context = Context(warehouse({"kind": kinds}).schema, "t", None, "kind", None)
-    [found] = Workbench(context).compute([table.formula()], {key.formula: key.values})
+    [found] = LocalEvaluator(context).compute([table.formula()], {key.formula: key.values})
     assert found.data.tolist() == [kinds.count(kind) / 3000 for kind in kinds]
 
 

@@ -10,8 +10,8 @@ from sqlfe.formula.basis import basis
 from sqlfe.formula.nodes import Aggregate, Cutoff, call
 from sqlfe.formula.operator import Kind
 from sqlfe.formula.wording import notation
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from sqlfe.question import ask
 from tests.formulas import feature_set
 from tests.leaks.mutable import CUTOFF, HABITS, HONEST, LAST_DAY, Club, column
@@ -32,7 +32,7 @@ def everything_on(place):
 def readable(club, habits, **connecting):
     wh = sqlfe.connect({**club.export(habits), "labels": club.labels()}, **connecting)
     question = ask(wh, **QUESTION)
-    formulas = everything_on(Place(Map(wh, question.context, question.excluded), "labels"))
+    formulas = everything_on(Scope(JoinGraph(wh, question.context, question.excluded), "labels"))
     return wh, feature_set(question.context, list(dict.fromkeys(formulas))), question
 
 

@@ -31,7 +31,7 @@ def root():
         CREATE TABLE orders AS SELECT i % 40 AS person, i / 9 AS amount, 'k' || i % 2 AS kind,
             TIMESTAMP '2024-01-01' + INTERVAL (i) HOUR AS at_time FROM range(200) r(i);
     """
-    return Bench(script, "orders.person -> people.id", times={"orders": "at_time"}, cutoff="as_of").place
+    return Bench(script, "orders.person -> people.id", times={"orders": "at_time"}, cutoff="as_of").scope
 
 
 @pytest.mark.parametrize("seed", [*range(10), 21, 45, 55, 86])

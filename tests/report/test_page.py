@@ -11,7 +11,7 @@ import pytest
 
 import sqlfe
 from sqlfe import cli, demo
-from sqlfe.features.records import Holdout, Pair, Step
+from sqlfe.features.records import Holdout, Pair, SelectionPoint
 from sqlfe.formula.context import Context
 from sqlfe.remarks import Remark
 from tests import servers
@@ -82,7 +82,13 @@ def test_the_counts_scores_and_time_rules_are_the_feature_set_s(opened, churn, s
 
 
 def test_it_opens_with_how_many_to_keep_and_what_was_left_out(opened, churn):
-    steps = [Step(0, 0), Step(1, 0.1, 0.02), Step(3, 0.19, 0.02), Step(6, 0.2), Step(len(churn), 0.17, 0.01)]
+    steps = [
+        SelectionPoint(0, 0),
+        SelectionPoint(1, 0.1, 0.02),
+        SelectionPoint(3, 0.19, 0.02),
+        SelectionPoint(6, 0.2),
+        SelectionPoint(len(churn), 0.17, 0.01),
+    ]
     holdout = Holdout("auc", "time", 400, 0.5, 0.8, interval=(0.75, 0.85), dated_only=0.71)
     leak = Remark("customers.life value", "is a total", "trust=['customers.life value']")
     features = with_findings(churn, selection=tuple(steps), holdout=holdout, suspected=(leak,))

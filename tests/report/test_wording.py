@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import sqlfe
-from sqlfe.features.records import Division, Feature, Holdout, Part, Step
+from sqlfe.features.records import Division, Feature, Holdout, Part, SelectionPoint
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Choice, Column, Weights, call, constant
 from sqlfe.formula.operator import Kind
@@ -104,7 +104,7 @@ def test_a_gain_is_trusted_only_beyond_its_interval(churn, score, low, tone, wor
 
 @pytest.mark.parametrize("started", [0, 2])
 def test_the_advice_counts_the_features_that_the_search_started_from(churn, started):
-    steps = (Step(0, 0), Step(3, 0.2), Step(6, 0.3), Step(30, 0.3))
+    steps = (SelectionPoint(0, 0), SelectionPoint(3, 0.2), SelectionPoint(6, 0.3), SelectionPoint(30, 0.3))
     findings = msgspec.structs.replace(churn.findings, selection=steps, started=started)
     verdict = verdict_on(replace(churn, findings=findings), {})
     assert (verdict.least, verdict.keep) == (6 + started, min(findings.enough, len(churn)))

@@ -15,7 +15,7 @@ def cramped(monkeypatch):
 
     monkeypatch.setattr("sqlfe.computing.applying._MOST_CELLS", 120)
     monkeypatch.setattr(parts, "_MOST_CELLS", 200)
-    monkeypatch.setattr(parts.Job, "is_one_part", False)
+    monkeypatch.setattr(parts.AggregateJob, "is_one_part", False)
     monkeypatch.setattr(parts, "_SLICE_FROM", 1)
     monkeypatch.setattr(parts, "sliced", recorded)
     return seen

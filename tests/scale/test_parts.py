@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sqlfe.computing.branch import Branch
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.errors import OutOfRoomError
 from sqlfe.plan import needs
 from tests import operator_cases
@@ -50,15 +50,15 @@ def test_finished_runs_are_freed_without_the_cycle_collector(seed, cramped, tmp_
 
 
 def test_groups_that_outgrow_memory_are_taken_in_ranges_and_medians_by_sorting(monkeypatch):
-    fetch, refused = Branch.fetch, []
+    fetch, refused = JoinedRows.fetch, []
 
-    def without_room_for_medians(branch, aggregates, by=None):
-        if any(a.op == "Median" for a in aggregates) and "OFFSET" not in branch.rows.source.sql():
+    def without_room_for_medians(joined, aggregates, by=None):
+        if any(a.op == "Median" for a in aggregates) and "OFFSET" not in joined.rows.source.sql():
             refused.append(aggregates)
             raise OutOfRoomError("no room")
-        return fetch(branch, aggregates, by)
+        return fetch(joined, aggregates, by)
 
-    monkeypatch.setattr(Branch, "fetch", without_room_for_medians)
+    monkeypatch.setattr(JoinedRows, "fetch", without_room_for_medians)
     context = operator_cases.context()
     formulas = ["Median(orders, amount)", "Median(orders, amount, where=[Above(amount, 5)])", "Count(orders)"]
     features = feature_set(context, formulas)

@@ -12,7 +12,7 @@ from sqlfe.formula.nodes import Aggregate
 from sqlfe.plan import steps
 from sqlfe.search.candidates.time_values import usable_values
 from sqlfe.search.candidates.windows import Window
-from sqlfe.search.task import costs, fan_out, sampling, survey
+from sqlfe.search.task import costs, fan_out, profiler, sampling
 from tests.formulas import close_to
 from tests.interpreter import interpret
 
@@ -26,7 +26,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(sampling, "LIGHT_ROWS", 5_000)
     monkeypatch.setattr(fan_out, "JOINED_ROWS", 40_000)
     monkeypatch.setattr(sampling, "JOINED_ROWS", 40_000)
-    monkeypatch.setattr(survey, "MOST_ROWS", 2_000)
+    monkeypatch.setattr(profiler, "MOST_ROWS", 2_000)
 
 
 class Watcher:
@@ -34,10 +34,10 @@ class Watcher:
 
     def run(self, pool):
         evaluator = pool.evaluator
-        self.children = {child.place.table: child.place for child in pool.task.root().children}
+        self.children = {child.scope.table: child.scope for child in pool.task.root().children}
         self.amounts = {
-            table: next(iter(evaluator.survey.sample(place.path, place.own_columns[-1:]).values())).data
-            for table, place in self.children.items()
+            table: next(iter(evaluator.profiler.sample(scope.path, scope.own_columns[-1:]).values())).data
+            for table, scope in self.children.items()
         }
         self.positions = evaluator.examples.positions.tolist()
 
@@ -84,7 +84,7 @@ def test_nested_children_count_against_the_sample():
     assert findings.rows == 2 * 40_000 // 100
 
 
-def test_the_survey_of_large_families_is_bounded_fair_and_blind_to_the_order_of_rows():
+def test_the_profiler_of_large_families_is_bounded_fair_and_blind_to_the_order_of_rows():
     rows = sales(np.arange(150_000) // 150)
     seen = [watched({"sales": order})[0].amounts["sales"] for order in (rows, rows[::-1])]
     assert len(seen[0]) == 2_000
@@ -92,7 +92,7 @@ def test_the_survey_of_large_families_is_bounded_fair_and_blind_to_the_order_of_
     assert sorted(seen[0]) == sorted(seen[1])
 
 
-def test_the_survey_fetches_counts_and_no_related_row(monkeypatch):
+def test_the_profiler_fetches_counts_and_no_related_row(monkeypatch):
     fetch, sizes = DuckDBEngine.fetch, []
 
     class Counting(Watcher):
@@ -107,7 +107,7 @@ def test_the_survey_fetches_counts_and_no_related_row(monkeypatch):
     assert 0 < max(sizes) <= SHOPS
 
 
-def test_the_survey_knows_copies_constants_and_calendars():
+def test_the_profiler_knows_copies_constants_and_calendars():
     n = np.arange(2 * SHOPS)
     amount, kind = n * 7 % 13 + 0.5, np.array(list("abc"))[n % 3]
     rows = {"shop": n % SHOPS, "at": np.datetime64(BEFORE) + n.astype("timedelta64[h]")}
@@ -122,7 +122,7 @@ def test_the_survey_knows_copies_constants_and_calendars():
     class Telling(Watcher):
         def run(self, pool):
             (child,) = pool.task.root().children
-            self.names = [value.name for value in usable_values(pool.evaluator.survey, child.place, ())]
+            self.names = [value.name for value in usable_values(pool.evaluator.profiler, child.scope, ())]
 
     assert watched({"sales": pa.table(rows)}, watcher=Telling())[0].names == [
         "amount",
@@ -194,13 +194,13 @@ def test_what_cannot_be_merged_is_tried_only_where_its_join_is_small(days, is_ch
 
     class Trying(Watcher):
         def run(self, pool):
-            route, place = next(child for child in pool.task.root().children if child.place.table == "sales")
-            amount, recent = place.own_columns[-1], (Window(0.25).test(place.clock),)
+            route, scope = next(child for child in pool.task.root().children if child.scope.table == "sales")
+            amount, recent = scope.own_columns[-1], (Window(0.25).test(scope.clock),)
             tried = [
                 Aggregate(op, (amount,), route, where) for op in ("Mean", "Median") for where in ((), recent)
             ]
-            (lines,) = (child for child in place.children if child.place.table == "lines")
-            units = Aggregate("Sum", (lines.place.own_columns[-1],), lines.route)
+            (lines,) = (child for child in scope.children if child.scope.table == "lines")
+            units = Aggregate("Sum", (lines.scope.own_columns[-1],), lines.route)
             tried.append(Aggregate("Max", (units,), route))
             computed = set(pool.evaluator.map(tried, lambda formula, values: formula))
             self.computed = [formula in computed for formula in tried]

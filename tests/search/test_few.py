@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import sqlfe
-from sqlfe.features.records import Step, enough
+from sqlfe.features.records import SelectionPoint, enough
 from sqlfe.formula.names import MAX_NAME_BYTES, Namer
 from sqlfe.formula.nodes import Aggregate, Column, Link, call
 from sqlfe.formula.operator import Kind
@@ -124,7 +124,8 @@ def test_a_test_must_earn_its_place_and_the_plainer_of_equals_wins():
 )
 def test_enough_is_where_the_curve_levels_with_a_margin_for_many_causes(saved, expected):
     assert (
-        enough([Step(*pair, 0.01) for pair in zip((0, 1, 2, 3, 4, 13, 45), saved, strict=True)]) == expected
+        enough([SelectionPoint(*pair, 0.01) for pair in zip((0, 1, 2, 3, 4, 13, 45), saved, strict=True)])
+        == expected
     )
 
 

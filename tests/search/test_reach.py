@@ -9,8 +9,8 @@ import pytest
 
 import sqlfe
 from sqlfe.formula.nodes import Aggregate
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from sqlfe.question import ask
 from sqlfe.search.skipped import out_of_reach
 
@@ -20,19 +20,19 @@ DAYS = [date(2024, 1, 1) + timedelta(days=n) for n in range(20)]
 def reach(tables, root, cutoff=False, **options):
     wh = sqlfe.connect({name: pa.table(rows) for name, rows in tables.items()})
     question = ask(wh, root, "y", cutoff, **options)
-    return Map(wh, question.context, question.excluded)
+    return JoinGraph(wh, question.context, question.excluded)
 
 
 def routes(found):
-    root = Place(found, found.context.root)
+    root = Scope(found, found.context.root)
     return {(route[-1].label, *route[-1].own) for route, _ in root.children}
 
 
-def offered(place):
+def offered(scope):
     """Every column that a stage is offered, by an exhaustive walk."""
-    values = [*place.values, *place.texts, *place.identifiers]
-    found = {(place.table_of(v), v.name) for v in values if not isinstance(v, Aggregate)}
-    for _, below in (*place.children, *place.histories):
+    values = [*scope.values, *scope.texts, *scope.identifiers]
+    found = {(scope.table_of(v), v.name) for v in values if not isinstance(v, Aggregate)}
+    for _, below in (*scope.children, *scope.histories):
         found |= offered(below)
     return found
 
@@ -67,7 +67,7 @@ def test_nothing_is_left_out_in_silence(seed):
     found = reach(tables, "root", rng.choice([False, "created_at"]), exclude=exclude)
     remarks = {remark.subject: remark for remark in out_of_reach(found)}
     assert all(remark.reason and remark.remedy for remark in remarks.values())
-    usable = offered(Place(found, "root"))
+    usable = offered(Scope(found, "root"))
     keys = {(r.child, *r.child_key) for r in found.wh.relationships} | {(name, "id") for name in tables}
     for table, columns in tables.items():
         for name in columns:
@@ -128,7 +128,7 @@ def test_densely_linked_tables_are_looked_up_by_the_shortest_chains(count, looku
         name: {"id": [1, 2, 3], "y": [0, 1, 1]} | {f"{parent}_id": [1, 1, 2] for parent in names[at + 1 :]}
         for at, name in enumerate(names)
     }
-    assert len(Place(reach(tables, "root"), "root").lookups) == lookups
+    assert len(Scope(reach(tables, "root"), "root").lookups) == lookups
 
 
 def test_a_label_is_known_after_a_calendar_month_however_short():

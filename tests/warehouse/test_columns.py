@@ -10,8 +10,8 @@ import pytest
 import sqlfe
 from sqlfe.formula.nodes import Aggregate
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Scope
 from sqlfe.question import ask
 from tests.formulas import feature_set
 from tests.warehouse.support import read, roles
@@ -91,6 +91,6 @@ def test_the_order_of_a_category_can_be_averaged(grades):
     marks = pd.DataFrame({"user_id": [1, 1, 2, 2], "grade": pd.Series(grades)[[2, 1, 0, 1]].array})
     wh = sqlfe.connect({"users": pd.DataFrame({"id": [1, 2]}), "marks": marks})
     question = ask(wh, "users", None, False)
-    ((route, place),) = Place(Map(wh, question.context, question.excluded), "users").children
-    mean = Aggregate("Mean", tuple(place.of_kind(Kind.NUMBER)), route)
+    ((route, scope),) = Scope(JoinGraph(wh, question.context, question.excluded), "users").children
+    mean = Aggregate("Mean", tuple(scope.of_kind(Kind.NUMBER)), route)
     assert feature_set(question.context, [mean]).transform(wh)["f0"].to_pylist() == [2.5, 1.5]

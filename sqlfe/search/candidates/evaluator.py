@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import Lock
 from typing import TypeVar
 
-from sqlfe.computing.branch import Branch
-from sqlfe.computing.columns import Computer
+from sqlfe.computing.columns import BatchRunner
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.history import History
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.plan import needs
 from sqlfe.search.candidates.scans import Scans
 from sqlfe.search.candidates.values import Values, summed
 from sqlfe.search.task.costs import Costs
-from sqlfe.search.task.survey import Survey
+from sqlfe.search.task.profiler import Profiler
 
 Result = TypeVar("Result")
 Work = Callable[[Node, Values], Result]
@@ -25,12 +25,14 @@ CACHE_BYTES = 400 << 20
 class Evaluator:
     """Use it inside one `scratch` block of the engine."""
 
-    def __init__(self, examples: Examples, survey: Survey | None = None, costs: Costs | None = None) -> None:
+    def __init__(
+        self, examples: Examples, profiler: Profiler | None = None, costs: Costs | None = None
+    ) -> None:
         self.examples = examples
-        self.survey = survey or Survey(examples)
+        self.profiler = profiler or Profiler(examples)
         self.costs = costs or Costs(examples.context)
         self.engine = examples.wh.engine
-        self.branches: dict[tuple[Route, ...], Branch | History] = {}
+        self.branches: dict[tuple[Route, ...], JoinedRows | History] = {}
         self._cache: dict[Node, Values] = {}
         self._cache_lock = Lock()
 
@@ -64,20 +66,18 @@ class Evaluator:
         self, formulas: Iterable[Node], work: Work[Result], until: Callable[[], bool] = lambda: False
     ) -> Iterator[Result]:
         formulas = list(dict.fromkeys(formulas))
-        computer = Computer(self.examples, self.branches, until)
+        runner = BatchRunner(self.examples, self.branches, until)
         cached = {formula: self._cache[formula] for formula in formulas if formula in self._cache}
-        for batch in computer.batches(list(cached)):
+        for batch in runner.batches(list(cached)):
             yield from self._spread([(formula, cached[formula]) for formula in batch], work)
         formulas = [formula for formula in formulas if formula not in cached]
-        yield from computer.aggregates(formulas, lambda formula, column: work(formula, summed(column)))
-        for batch in computer.batches(
-            [formula for formula in formulas if not isinstance(formula, Aggregate)]
-        ):
+        yield from runner.aggregates(formulas, lambda formula, column: work(formula, summed(column)))
+        for batch in runner.batches([formula for formula in formulas if not isinstance(formula, Aggregate)]):
             inputs = needs.inputs(batch, self._cache)
             at_hand = self.values(
                 node for node in inputs if isinstance(node, Aggregate) or node in self._cache
             )
-            found = computer.on_root(batch, {node: values.arrow() for node, values in at_hand.items()})
+            found = runner.on_root(batch, {node: values.arrow() for node, values in at_hand.items()})
             yield from self._spread([(formula, Values.of(column)) for formula, column in found.items()], work)
 
     def _spread(self, columns: Sequence[tuple[Node, Values]], work: Work[Result]) -> Iterator[Result]:
@@ -88,7 +88,7 @@ class Evaluator:
         for results in self.engine.map(lambda share: [work(*pair) for pair in share], shares):
             yield from results
 
-    def prepare(self, path: tuple[Route, ...], values: Sequence[Node]) -> Branch | History:
+    def prepare(self, path: tuple[Route, ...], values: Sequence[Node]) -> JoinedRows | History:
         """Keep the related rows at the end of `path` with these values, for aggregates to come."""
         if path not in self.branches or not self.branches[path].holds(values):
             if path in self.branches:
@@ -96,12 +96,12 @@ class Evaluator:
             self.branches[path] = self._stored(path, values)
         return self.branches[path]
 
-    def _stored(self, path: tuple[Route, ...], values: Sequence[Node]) -> Branch | History:
+    def _stored(self, path: tuple[Route, ...], values: Sequence[Node]) -> JoinedRows | History:
         if path[0] not in self.costs.kept_once:
-            return Branch.prepare(Requests.of(self.examples, path, values), path, values)
+            return JoinedRows.prepare(Requests.of(self.examples, path, values), path, values)
         if len(path) == 1:
             history = History.prepare(Requests.of(self.examples, path, []), values)
             # A cluster's related rows stay with it.
             return history if self.engine.is_distributed else Scans.over(history)
         # Tables further down are reached through nested aggregates alone, so none of their rows are kept.
-        return Branch.prepare(Requests.of(self.examples.take(slice(0)), path, values), path, values)
+        return JoinedRows.prepare(Requests.of(self.examples.take(slice(0)), path, values), path, values)

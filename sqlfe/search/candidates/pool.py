@@ -150,13 +150,13 @@ class Pool:
 
         scored = []
         # What was scored counts even if time runs out in the middle of a query.
-        with self.task.clock.interruptible():
+        with self.task.deadline.interruptible():
             # What the user wrote is computed whatever it costs.
             written = self.evaluator.values(new).items() if stage == GIVEN else None
             results = (
                 starmap(judged, written)
                 if written
-                else self.evaluator.map(new, judged, until=self.task.clock.is_up)
+                else self.evaluator.map(new, judged, until=self.task.deadline.is_up)
             )
             for entry in results:
                 self.log.candidates += stage not in FIXED

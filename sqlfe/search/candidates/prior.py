@@ -15,11 +15,11 @@ import numpy as np
 from sqlfe.formula.catalogue import CATALOGUE
 from sqlfe.formula.nodes import Aggregate, Column, Node, Route
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.codes import LN2, universal_code
 from sqlfe.search.candidates.parts import Parts
 from sqlfe.search.candidates.time_values import age_of, time_numbers, usable_values
-from sqlfe.search.task.survey import Survey
+from sqlfe.search.task.profiler import Profiler
 
 AGGREGATES = ("Count", "CountDistinct", "Mode", "Mean", "StdDev", "Median", "Min", "Max", "Sum")
 SELECTION = "Selection"
@@ -55,19 +55,24 @@ class Prior:
     """Constants and copies of other columns count in prices, but no formula is built on them."""
 
     def __init__(
-        self, root: Place, base_price: float, enabled: Collection[str], survey: Survey, rounded: bool = False
+        self,
+        root: Scope,
+        base_price: float,
+        enabled: Collection[str],
+        profiler: Profiler,
+        rounded: bool = False,
     ) -> None:
         self._rounded = rounded
         self._root = root
         self._base_price = base_price
         self._enabled = enabled
-        self._survey = survey
-        self._parts: dict[tuple[Place, Node], Parts] = {}
-        self._priced_tests: dict[Place, tuple[float, list[tuple[float, Node, Node]]]] = {}
-        # Where formulas are few, the budget rises many times and each place is asked again and again.
+        self._profiler = profiler
+        self._parts: dict[tuple[Scope, Node], Parts] = {}
+        self._priced_tests: dict[Scope, tuple[float, list[tuple[float, Node, Node]]]] = {}
+        # Where formulas are few, the budget rises many times and each scope is asked again and again.
         self._rules = cache(self._applicable_rules)
-        self._time_numbers = cache(lambda place: time_numbers(place, enabled))
-        self._worth_reading = cache(lambda place: set(usable_values(survey, place, enabled)))
+        self._time_numbers = cache(lambda scope: time_numbers(scope, enabled))
+        self._worth_reading = cache(lambda scope: set(usable_values(profiler, scope, enabled)))
 
     def cheapest(self, wanted: int, seed: int) -> dict[Node, float]:
         """The `wanted` cheapest formulas with their prices. Among the dearest of them, the seed decides."""
@@ -97,47 +102,47 @@ class Prior:
         for rule in rules:
             yield from self._applications(self._root, rule, spent, budget, SELECTION in self._enabled)
 
-    def _applicable_rules(self, place: Place, kinds: Kinds) -> list[str]:
-        """The enabled rules that give one of `kinds` at `place`."""
+    def _applicable_rules(self, scope: Scope, kinds: Kinds) -> list[str]:
+        """The enabled rules that give one of `kinds` in `scope`."""
         rules = [
             rule
             for rule in AGGREGATES
             if rule in self._enabled
             and CATALOGUE[rule].gives in kinds
-            and any(all(self._offers(child.place, kind) for kind in _takes(rule)) for child in place.children)
+            and any(all(self._offers(child.scope, kind) for kind in _takes(rule)) for child in scope.children)
         ]
-        return rules + (list(self._time_numbers(place)) if Kind.NUMBER in kinds else [])
+        return rules + (list(self._time_numbers(scope)) if Kind.NUMBER in kinds else [])
 
-    def _telling(self, place: Place, values: list[Node]) -> list[Node]:
-        return [value for value in values if not place.path or value in self._worth_reading(place)]
+    def _telling(self, scope: Scope, values: list[Node]) -> list[Node]:
+        return [value for value in values if not scope.path or value in self._worth_reading(scope)]
 
-    def _offers(self, place: Place, kind: Kind) -> bool:
-        return bool(place.of_kind(kind) or self._rules(place, (kind,)))
+    def _offers(self, scope: Scope, kind: Kind) -> bool:
+        return bool(scope.of_kind(kind) or self._rules(scope, (kind,)))
 
     def _operands(
-        self, place: Place, kinds: Kinds, spent: float, budget: float, select: bool
+        self, scope: Scope, kinds: Kinds, spent: float, budget: float, select: bool
     ) -> Iterator[Family]:
-        columns = [value for value in place.values if value.kind in kinds]
-        rules = self._rules(place, kinds)
+        columns = [value for value in scope.values if value.kind in kinds]
+        rules = self._rules(scope, kinds)
         spent += math.log(max(len(columns) + bool(rules), 1))
         if spent > budget:
             return
         if columns:
-            yield Family.of(spent, self._telling(place, columns))
+            yield Family.of(spent, self._telling(scope, columns))
         for rule in rules:
-            yield from self._applications(place, rule, spent + math.log(len(rules)), budget, select)
+            yield from self._applications(scope, rule, spent + math.log(len(rules)), budget, select)
 
     def _applications(
-        self, place: Place, rule: str, spent: float, budget: float, select: bool
+        self, scope: Scope, rule: str, spent: float, budget: float, select: bool
     ) -> Iterator[Family]:
         if rule not in AGGREGATES:
-            numbers = self._time_numbers(place)[rule]
+            numbers = self._time_numbers(scope)[rule]
             if (price := spent + math.log(len(numbers))) <= budget:
-                yield Family.of(price, self._telling(place, numbers))
+                yield Family.of(price, self._telling(scope, numbers))
             return
-        tables = len(place.children)
+        tables = len(scope.children)
         spent += math.log(tables + select)
-        for route, child in place.children if spent <= budget else ():
+        for route, child in scope.children if spent <= budget else ():
             for args in self._arguments(child, rule, spent, budget, select):
                 yield _aggregates(rule, route, args, Family.of(0, [()]))
             # No selection may stand inside another.
@@ -148,27 +153,27 @@ class Prior:
                     yield _aggregates(rule, route, args, selections)
 
     def _arguments(
-        self, place: Place, rule: str, spent: float, budget: float, select: bool
+        self, scope: Scope, rule: str, spent: float, budget: float, select: bool
     ) -> Iterator[Family]:
         if not _takes(rule) and spent <= budget:
             yield Family.of(spent, [None])
         for kind in _takes(rule):
-            for family in self._operands(place, (kind,), spent, budget, select):
-                yield self._with_common_values(place, family) if rule == "Mode" else family
+            for family in self._operands(scope, (kind,), spent, budget, select):
+                yield self._with_common_values(scope, family) if rule == "Mode" else family
 
-    def _with_common_values(self, place: Place, family: Family) -> Family:
+    def _with_common_values(self, scope: Scope, family: Family) -> Family:
         """Where a column has hundreds of values, its commonest is mostly a tie, and costly to find."""
         if not family.size or not isinstance(family.member(0), Column):
             return family
-        sample = self._survey.sample(place.path, [family.member(index) for index in range(family.size)])
+        sample = self._profiler.sample(scope.path, [family.member(index) for index in range(family.size)])
         return Family.of(
             family.price, [v for v, column in sample.items() if column.data.max(initial=0) <= _MODE_VALUES]
         )
 
-    def _selections(self, place: Place, budget: float) -> Iterator[Family]:
-        if place not in self._priced_tests or self._priced_tests[place][0] < budget:
-            self._priced_tests[place] = budget, self._tests(place, budget - condition_price([0]))
-        tests = self._priced_tests[place][1]
+    def _selections(self, scope: Scope, budget: float) -> Iterator[Family]:
+        if scope not in self._priced_tests or self._priced_tests[scope][0] < budget:
+            self._priced_tests[scope] = budget, self._tests(scope, budget - condition_price([0]))
+        tests = self._priced_tests[scope][1]
         by_price: dict[float, list[tuple[Node, ...]]] = {}
 
         def extend(chosen: list[tuple[float, Node, Node]], start: int) -> None:
@@ -185,35 +190,35 @@ class Prior:
         extend([], 0)
         return (Family.of(price, selections) for price, selections in by_price.items())
 
-    def _tests(self, place: Place, budget: float) -> list[tuple[float, Node, Node]]:
+    def _tests(self, scope: Scope, budget: float) -> list[tuple[float, Node, Node]]:
         """Price, operand and test for each test within `budget`, cheapest first."""
-        tests = self._windows(place, budget)
-        spent = LN2 if self._windows(place, math.inf) else 0
+        tests = self._windows(scope, budget)
+        spent = LN2 if self._windows(scope, math.inf) else 0
         priced = [
             (family.price, family.member(index))
-            for family in self._operands(place, EITHER, spent, budget - _part_price(1), False)
+            for family in self._operands(scope, EITHER, spent, budget - _part_price(1), False)
             for index in range(family.size)
-            if not spent or family.member(index) != age_of(place)
+            if not spent or family.member(index) != age_of(scope)
         ]
-        if new := [operand for _, operand in priced if (place, operand) not in self._parts]:
+        if new := [operand for _, operand in priced if (scope, operand) not in self._parts]:
             self._parts |= {
-                (place, o): Parts(o, values, self._rounded)
-                for o, values in self._survey.sample(place.path, new).items()
+                (scope, o): Parts(o, values, self._rounded)
+                for o, values in self._profiler.sample(scope.path, new).items()
             }
         for price, operand in priced:
             for exponent in count(1):
                 if (total := price + _part_price(exponent)) > budget:
                     break
-                tests += [(total, operand, test) for test in self._parts[place, operand].first_at(exponent)]
+                tests += [(total, operand, test) for test in self._parts[scope, operand].first_at(exponent)]
         return sorted(tests, key=lambda test: test[0])
 
-    def _windows(self, place: Place, budget: float) -> list[tuple[float, Node, Node]]:
+    def _windows(self, scope: Scope, budget: float) -> list[tuple[float, Node, Node]]:
         """With a cutoff, half of the prior on tests goes to windows before it."""
-        if "Age" not in self._enabled or not (age := age_of(place)) or not place.clock:
+        if "Age" not in self._enabled or not (age := age_of(scope)) or not scope.clock:
             return []
-        windows = self._survey.windows(place.path, age)
+        windows = self._profiler.windows(scope.path, age)
         price = LN2 + _part_price(1) + math.log(max(len(windows), 1))
-        return [(price, age, window.test(place.clock)) for window in windows if price <= budget]
+        return [(price, age, window.test(scope.clock)) for window in windows if price <= budget]
 
 
 def _part_price(exponent: int) -> float:

@@ -18,13 +18,13 @@ from sqlfe.compiler.merging import finished
 from sqlfe.compiler.reading import REQUESTS
 from sqlfe.compiler.syntax import Sql, column, fill
 from sqlfe.compiler.timeline import CUTOFF, NOW
-from sqlfe.computing.branch import spread
 from sqlfe.computing.columns import in_order
 from sqlfe.computing.history import History, Result
+from sqlfe.computing.joined import spread
 from sqlfe.computing.requests import ENTITY, OWNER
 from sqlfe.formula.nodes import Aggregate, Node
+from sqlfe.plan.availability import MICROSECONDS_A_DAY
 from sqlfe.plan.merging import FADED_AFTER, Merge, Merged, Span, Total, merged
-from sqlfe.plan.waiting import MICROSECONDS_A_DAY
 from sqlfe.scoring import ranges
 from sqlfe.scoring.ranges import range_totals
 

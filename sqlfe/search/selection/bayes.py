@@ -10,7 +10,7 @@ from sqlfe import progress
 from sqlfe.features.records import Holdout, Model, Term
 from sqlfe.formula.basis import basis
 from sqlfe.formula.nodes import Node
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.bayes import BayesModel, fit_bayes
 from sqlfe.search.candidates.pool import FIXED, Entry, Pool, Stage, best_first
 from sqlfe.search.candidates.values import Values
@@ -19,7 +19,7 @@ from sqlfe.search.stages.aggregates import Aggregates
 from sqlfe.search.stages.guided.stage import Guided
 from sqlfe.search.stages.trees import Trees
 from sqlfe.search.task.labels import Labelled
-from sqlfe.search.task.splitting import Split
+from sqlfe.search.task.splitting import HoldoutSplit
 
 BAYES = "bayes"
 # Scores are written into SQL, where more digits would only add length.
@@ -38,7 +38,7 @@ class Weighing:
         return [entry for entry in self.entries if entry.stage not in FIXED]
 
 
-def default_bayes_stages(root: Place) -> list[Stage]:
+def default_bayes_stages(root: Scope) -> list[Stage]:
     if not root.children:
         return [Aggregates(), Trees(count=20)]
     return [Aggregates(), Guided(rounds=2), Trees()]
@@ -64,7 +64,7 @@ def resampled(labelled: Labelled) -> Labelled:
     return replace(labelled.take(rows), weights=each[classes[rows]] if labelled.classes else None)
 
 
-def predictor_of(pool: Pool, most: int | None, parts: Split) -> tuple[Weighing, Holdout | None]:
+def predictor_of(pool: Pool, most: int | None, parts: HoldoutSplit) -> tuple[Weighing, Holdout | None]:
     """The predictor, and its held-out score."""
     entries = list(pool.entries.values())
     weighing = weigh(pool, entries, most)

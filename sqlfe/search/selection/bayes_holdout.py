@@ -11,7 +11,7 @@ from sqlfe.scoring.metrics import metric_of
 from sqlfe.search import results
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.selection.holdout import Scores
-from sqlfe.search.task.splitting import Split
+from sqlfe.search.task.splitting import HoldoutSplit
 
 if TYPE_CHECKING:
     from sqlfe.search.selection.bayes import Weighing
@@ -20,7 +20,9 @@ _POINTS = 20
 _MAX_CURVES = 6
 
 
-def held_out_predictions(weighings: Sequence["Weighing"], parts: Split) -> tuple[Holdout, tuple[Curve, ...]]:
+def held_out_predictions(
+    weighings: Sequence["Weighing"], parts: HoldoutSplit
+) -> tuple[Holdout, tuple[Curve, ...]]:
     """`weighings` are the predictor, one on the root's own columns, and perhaps one on dated variables."""
     held = parts.held
     assert held is not None

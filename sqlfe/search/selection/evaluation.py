@@ -13,7 +13,7 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import SchemaError, TaskError, suggest
-from sqlfe.features.applying import Job
+from sqlfe.features.applying import TransformJob
 from sqlfe.features.comparison import Comparison
 from sqlfe.features.contents import Contents
 from sqlfe.features.predictions import Predictions
@@ -91,7 +91,9 @@ def _scores(wh: Warehouse, asking: Contents, where: str | None, trials: Sequence
         compilers = []
         for features, context, column_sets in trials:
             formulas = dict.fromkeys(chain(*column_sets, (c.formula for c in features.native if c.term)))
-            job = Job(wh, context, {f"__sqlfe_{n}": formula for n, formula in enumerate(formulas)}, where)
+            job = TransformJob(
+                wh, context, {f"__sqlfe_{n}": formula for n, formula in enumerate(formulas)}, where
+            )
             compilers.append(stack.enter_context(job.checked())[0])
         learning, held, gap = _rows(wh, asking, where)
         predicted: list[np.ndarray] = []

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sqlfe.features.records import MOST_WITH_MARGIN, Step, enough, fewest
+from sqlfe.features.records import MOST_WITH_MARGIN, SelectionPoint, enough, fewest
 from sqlfe.formula.nodes import Cutoff, call
 from sqlfe.formula.plainness import intricacy, with_fewer_tests
 from sqlfe.scoring.boosting import Fit
@@ -35,7 +35,7 @@ _NATIVE = 100
 _CELLS_PER_SECOND = 2_000_000
 
 
-def select(pool: Pool, most: int | Literal["auto"] | None) -> tuple[list[Entry], tuple[Step, ...]]:
+def select(pool: Pool, most: int | Literal["auto"] | None) -> tuple[list[Entry], tuple[SelectionPoint, ...]]:
     """The entries to keep, best first, and the curve of what each number of them saves. None keeps all."""
     task, vouched = pool.task, [entry for entry in pool.built if entry.vouched]
     ranked = [*vouched, *best_first(entry for entry in pool.built if not entry.vouched)]
@@ -43,10 +43,10 @@ def select(pool: Pool, most: int | Literal["auto"] | None) -> tuple[list[Entry],
         return ranked[: None if most is None else 0], ()
     own, ranked = [*best_first(pool.native)[:_NATIVE], *pool.given], lasting(pool, ranked)
     kept: list[Entry] = []
-    curve: tuple[Step, ...] = ()
+    curve: tuple[SelectionPoint, ...] = ()
     contenders = sorted(ranked, key=lambda entry: not (entry.vouched or entry.adds))[:_CONTENDERS]
     seconds = len(task.y) * len(contenders) / _CELLS_PER_SECOND
-    if contenders and len(task.y) >= MIN_ROWS and task.clock.allows(seconds):
+    if contenders and len(task.y) >= MIN_ROWS and task.deadline.allows(seconds):
         kept, curve = _Selection(pool, own, contenders).chosen()
         if most == "auto":
             return kept[: enough(curve)], curve
@@ -61,7 +61,7 @@ class _Point(NamedTuple):
 
     entries: list[Entry]
     losses: np.ndarray
-    curve: tuple[Step, ...]
+    curve: tuple[SelectionPoint, ...]
 
 
 class _Selection:
@@ -81,7 +81,7 @@ class _Selection:
         self._settled = list(dict.fromkeys([*proven, *seasonal]))
         self._open = [entry for entry in contenders if entry not in self._settled and entry.formula != _TREND]
 
-    def chosen(self) -> tuple[list[Entry], tuple[Step, ...]]:
+    def chosen(self) -> tuple[list[Entry], tuple[SelectionPoint, ...]]:
         """Entries in the order of their choice, to somewhat past those that are enough, and their curve."""
         points = list(self._path(self._open))
         (least,) = (point for point in points if len(point.entries) == fewest(points[-1].curve))
@@ -114,7 +114,7 @@ class _Selection:
             losses[len(chosen)] = loss
             clear.append(is_clear)
             yield _Point(chosen, loss, curve := _curve(losses, clear, self._grouping))
-            if _has_levelled(curve) or not self._pool.task.clock.allows(0):
+            if _has_levelled(curve) or not self._pool.task.deadline.allows(0):
                 return
 
     def _candidates(self, entries: Sequence[Entry]) -> list[Candidate]:
@@ -159,7 +159,7 @@ def _worth(entry: Entry, steady: float) -> float:
     return worth * (_UNWIELDY_WORTH if entry.labels is not None and len(entry.labels) > _MOST_LEVELS else 1)
 
 
-def _has_levelled(curve: Sequence[Step]) -> bool:
+def _has_levelled(curve: Sequence[SelectionPoint]) -> bool:
     last = curve[-1]
     if last.features >= MOST_WITH_MARGIN:
         return fewest(curve) < last.features
@@ -167,10 +167,12 @@ def _has_levelled(curve: Sequence[Step]) -> bool:
     return last.features >= _SHORTEST_CURVE and enough(curve) < last.features and is_past_best
 
 
-def _curve(losses: dict[int, np.ndarray], clear: Sequence[bool], grouping: Grouping) -> tuple[Step, ...]:
+def _curve(
+    losses: dict[int, np.ndarray], clear: Sequence[bool], grouping: Grouping
+) -> tuple[SelectionPoint, ...]:
     whole, steps = grouping.total(losses[min(losses)])[0] or 1, []
     for (size, loss), is_clear in zip(losses.items(), clear, strict=True):
         beyond = np.mean([other for larger, other in losses.items() if larger > size] or [loss], axis=0)
         saved, error = 1 - grouping.total(loss)[0] / whole, grouping.total(loss - beyond)[1] / whole
-        steps.append(Step(size, round(saved, 6), round(error, 6), is_clear))
+        steps.append(SelectionPoint(size, round(saved, 6), round(error, 6), is_clear))
     return tuple(steps)

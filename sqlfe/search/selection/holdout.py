@@ -14,7 +14,7 @@ from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.candidates.values import Values
 from sqlfe.search.task import models
 from sqlfe.search.task.labels import Labelled
-from sqlfe.search.task.splitting import Split, split
+from sqlfe.search.task.splitting import HoldoutSplit, split
 
 Interval = tuple[float, float]
 
@@ -86,7 +86,9 @@ def validated(
     The models learn from `labelled` and are scored on `held`. Without `held`, they are scored on the
     latest rows of `labelled` or, if its cutoffs do not allow that, on each fold of its entities in turn.
     """
-    parts = split(labelled, 1 / _FOLDS) if held is None else Split(labelled, held, _rule(labelled, held))
+    parts = (
+        split(labelled, 1 / _FOLDS) if held is None else HoldoutSplit(labelled, held, _rule(labelled, held))
+    )
     if parts.held is None:
         return None
     formulas = list(dict.fromkeys(formula for columns in column_sets for formula in columns))
@@ -109,7 +111,7 @@ def validated(
 
 
 def held_out(
-    parts: Split,
+    parts: HoldoutSplit,
     learned: Mapping[Node, Values],
     column_sets: Sequence[Sequence[Node]],
     model: object,

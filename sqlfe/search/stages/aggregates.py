@@ -8,17 +8,17 @@ from itertools import count
 import numpy as np
 
 from sqlfe import limits, progress
-from sqlfe.computing.jobs import branch_width
+from sqlfe.computing.jobs import joined_width
 from sqlfe.formula.nodes import Aggregate, Call, Node, walk
-from sqlfe.paths.places import MAX_DEPTH
+from sqlfe.paths.scopes import MAX_DEPTH
 from sqlfe.plan import needs
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.candidates.pool import Entry, Pool
 from sqlfe.search.candidates.prior import AGGREGATES, SELECTION, Prior
 from sqlfe.search.candidates.redundancy import comparable, is_costly, originals
 from sqlfe.search.candidates.time_values import usable_values
+from sqlfe.search.task.profiler import Profiler
 from sqlfe.search.task.settings import check_whole, chosen_operators
-from sqlfe.search.task.survey import Survey
 
 OPERATORS = (*AGGREGATES, SELECTION, "YearDay", "WeekDay", "DecimalTime", "Age")
 
@@ -63,11 +63,11 @@ class Aggregates:
         enabled = chosen_operators("Aggregates", self.operators, OPERATORS)
         root = task.root(self.depth)
         for route, child in root.children:
-            if task.clock.is_up():
+            if task.deadline.is_up():
                 return {}
-            values = usable_values(evaluator.survey, child, enabled)
-            evaluator.prepare(child.path, values[: branch_width(evaluator.examples, route)])
-        return Prior(root, task.base_price, enabled, evaluator.survey, self.rounded).cheapest(
+            values = usable_values(evaluator.profiler, child, enabled)
+            evaluator.prepare(child.path, values[: joined_width(evaluator.examples, route)])
+        return Prior(root, task.base_price, enabled, evaluator.profiler, self.rounded).cheapest(
             self.candidates, task.seed
         )
 
@@ -77,26 +77,28 @@ def _without_echoes(pool: Pool, prices: dict[Node, float]) -> dict[Node, float]:
     evaluator, total = pool.evaluator, len(pool.task.y)
     # Rows that are kept once cost as much for a few examples as for all.
     joined = [f for f in prices if evaluator.costs.kept_once.isdisjoint(needs.by_route([f]))]
-    rows_each = sum(map(evaluator.survey.rows_each, needs.by_route(joined)))
+    rows_each = sum(map(evaluator.profiler.rows_each, needs.by_route(joined)))
     size = int(np.clip(_GLANCE_ROWS / max(rows_each, 1), 300, 2000))
     if 4 * size > total or not any(map(_selects, joined)):
         return prices
-    glance = Evaluator(evaluator.examples.take(slice(size)), evaluator.survey)
-    codes = dict(glance.map(joined, lambda f, values: (f, comparable(values)), until=pool.task.clock.is_up))
+    glance = Evaluator(evaluator.examples.take(slice(size)), evaluator.profiler)
+    codes = dict(
+        glance.map(joined, lambda f, values: (f, comparable(values)), until=pool.task.deadline.is_up)
+    )
     # A column that seldom leaves its usual value cannot be judged from so few rows.
     varied = [f for f in prices if f in codes and size - np.bincount(codes[f]).max() >= 30]
     varied.sort(key=is_costly)
-    bounds = [_echo_limit(formula, evaluator.survey) for formula in varied]
+    bounds = [_echo_limit(formula, evaluator.profiler) for formula in varied]
     echoes = set(varied) - {varied[position] for position in originals([codes[f] for f in varied], bounds)}
     pool.log.candidates += len(echoes)
     return {formula: price for formula, price in prices.items() if formula not in echoes}
 
 
-def _echo_limit(formula: Node, survey: Survey) -> float:
+def _echo_limit(formula: Node, profiler: Profiler) -> float:
     """The rank correlation with a cheaper formula from which this one is not worth computing."""
     if not _selects(formula):
         return math.inf
-    rows = sum(map(survey.rows_each, needs.by_route([formula])))
+    rows = sum(map(profiler.rows_each, needs.by_route([formula])))
     return max(0.4, 0.94 - (_COSTLY_NOVELTY if is_costly(formula) else _NOVELTY) * math.log(max(rows, 1)))
 
 

@@ -42,7 +42,9 @@ class Trees:
         entries = entries[: max(_MIN_VARIABLES, _MAX_CELLS // len(task.y))]
         values = pool.evaluator.values(entry.formula for entry in entries)
         variables = [Variable(values[e.formula].data, e.is_category, e.level) for e in entries]
-        trees = grow_trees(variables, task.target, count=self.count, seed=task.seed, until=task.clock.is_up)
+        trees = grow_trees(
+            variables, task.target, count=self.count, seed=task.seed, until=task.deadline.is_up
+        )
         progress.advance("Trees", 0.5)
         return pool.scored({_formula(t, entries): task.base_price + t.structure_cost for t in trees}, STAGE)
 

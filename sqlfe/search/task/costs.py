@@ -14,8 +14,8 @@ from sqlfe.formula.nodes import Aggregate, Node, Route, call
 from sqlfe.formula.wording import route_name, written
 from sqlfe.plan import needs, steps
 from sqlfe.search.candidates.windows import ROUND_DAYS
-from sqlfe.search.task.fan_out import Load
-from sqlfe.search.task.survey import Survey
+from sqlfe.search.task.fan_out import FanOut
+from sqlfe.search.task.profiler import Profiler
 
 # Over all labelled rows, a formula may join this many rows, or each stored row a few times.
 MOST_JOINED = 50_000_000
@@ -37,18 +37,20 @@ class Costs:
     _afforded: dict[Aggregate, bool] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, context: Context, weighed: Mapping[Route, Load], survey: Survey, population: int) -> "Costs":
+    def of(
+        cls, context: Context, weighed: Mapping[Route, FanOut], profiler: Profiler, population: int
+    ) -> "Costs":
         longest = {}
-        for route, load in weighed.items():
-            share = max(MOST_JOINED, steps.MANY_CUTOFFS * load.stored) / load.in_all(population)
-            if load.clock and (share < 1 or load.is_kept_once):
-                ages = survey.sample((route,), [load.clock.age])[load.clock.age].data
-                share = min(share, load.joinable_share)
+        for route, fan_out in weighed.items():
+            share = max(MOST_JOINED, steps.MANY_CUTOFFS * fan_out.stored) / fan_out.in_all(population)
+            if fan_out.clock and (share < 1 or fan_out.is_kept_once):
+                ages = profiler.sample((route,), [fan_out.clock.age])[fan_out.clock.age].data
+                share = min(share, fan_out.joinable_share)
                 longest[route] = max([0, *(days for days in ROUND_DAYS if np.mean(ages <= days) <= share)])
         return cls(
             context,
             longest,
-            frozenset(route for route, load in weighed.items() if load.is_kept_once),
+            frozenset(route for route, fan_out in weighed.items() if fan_out.is_kept_once),
             population,
         )
 

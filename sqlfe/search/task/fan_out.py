@@ -12,8 +12,8 @@ import numpy as np
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import Requests, counts_along
 from sqlfe.formula.nodes import Route
-from sqlfe.paths.places import Child, Place
-from sqlfe.plan.waiting import Clock
+from sqlfe.paths.scopes import Child, Scope
+from sqlfe.plan.availability import Clock
 
 # A route with no more rows than this is no burden, however they are spread.
 LIGHT_ROWS = 3_000_000
@@ -26,11 +26,11 @@ _REPEATS = 4
 _OUTSIZED = 100
 # Where more of the examples than this share are outsized, they are no exception.
 _EXCEPTIONAL = 0.05
-_MOST_PLACES = 16
+_MOST_SCOPES = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Load:
+class FanOut:
     """For each example, at most how many `rows` it sees along a route and below it, and the first
     example with the same request (`owners`) and with the same key (`entities`).
 
@@ -43,7 +43,7 @@ class Load:
     stored: int
     clock: Clock | None
 
-    def take(self, kept: np.ndarray | slice) -> "Load":
+    def take(self, kept: np.ndarray | slice) -> "FanOut":
         return replace(self, rows=self.rows[kept], owners=self.owners[kept], entities=self.entities[kept])
 
     @property
@@ -95,18 +95,18 @@ class Load:
         return found & (found.mean() <= _EXCEPTIONAL)
 
 
-def loads(examples: Examples, children: Sequence[Child]) -> dict[Route, Load]:
+def fan_outs(examples: Examples, children: Sequence[Child]) -> dict[Route, FanOut]:
     """Of the routes to `children`, those that the sizes of the tables do not prove to be light."""
     found = {}
-    for route, place in children:
-        paths = [below.path for below in _nearest(place)]
+    for route, scope in children:
+        paths = [below.path for below in _nearest(scope)]
         stored = sum(examples.wh.rows(path[-1][-1].table) for path in paths)
         if len(examples) * stored <= LIGHT_ROWS:
             continue
         requests = Requests.of(examples, [route], [count for path in paths for count in counts_along(path)])
         if requests.most_per_entity * stored > LIGHT_ROWS:
             rows = np.sum([requests.entity_rows(path) for path in paths], axis=0)
-            found[route] = Load(
+            found[route] = FanOut(
                 rows, requests.owners, requests.entities, stored, Clock.of(examples.context, route[-1])
             )
         requests.release()
@@ -121,9 +121,9 @@ def keys_of(examples: Examples, route: Route) -> int:
     return keys
 
 
-def _nearest(place: Place) -> list[Place]:
-    places = [place]
-    for above in places:
-        if len(places) < _MOST_PLACES:
-            places += [child.place for child in above.children][: _MOST_PLACES - len(places)]
-    return places
+def _nearest(scope: Scope) -> list[Scope]:
+    scopes = [scope]
+    for above in scopes:
+        if len(scopes) < _MOST_SCOPES:
+            scopes += [child.scope for child in above.children][: _MOST_SCOPES - len(scopes)]
+    return scopes

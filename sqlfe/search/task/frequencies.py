@@ -26,7 +26,7 @@ _COUNTS = """
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class ValueCounts:
     """A column's distinct `values` in order. For each: its rows, the sum of their `marks`, which tells
     one set of rows from another, and the sum of their `days` on a calendar."""
 
@@ -36,7 +36,7 @@ class Tally:
     days: np.ndarray
 
     @classmethod
-    def of(cls, found: pa.Table) -> "Tally":
+    def of(cls, found: pa.Table) -> "ValueCounts":
         values = summed(found["x"])
         distinct, codes = np.unique(values.data, return_inverse=True)
         counts, marks, days = (np.bincount(codes, found[name].to_numpy()) for name in ("n", "marks", "days"))
@@ -52,7 +52,7 @@ class Tally:
             return [np.sort(self.marks).tobytes() + bytes([self.values.is_category])]
         return [self.marks.tobytes(), self.marks[::-1].tobytes()]
 
-    def follows(self, calendar: "Tally") -> bool:
+    def follows(self, calendar: "ValueCounts") -> bool:
         """Whether this is a number without gaps that rises or falls with the calendar."""
         if self.values.is_category or self.counts.sum() < _FOLLOWED_ROWS or len(calendar.counts) < 2:
             return False
@@ -61,12 +61,12 @@ class Tally:
             return bool(abs(x @ self.days) > 0.99 * np.sqrt((x**2 @ self.counts) * (t**2 @ calendar.counts)))
 
 
-def tallies(engine: Engine, rows: Sql, named: Mapping[str, Node]) -> dict[str, Tally]:
+def value_counts(engine: Engine, rows: Sql, named: Mapping[str, Node]) -> dict[str, ValueCounts]:
     """For each of the `named` columns of `rows`, among which one may be the CALENDAR. It stores a table."""
     mark = fill("$x % 1000000007", x=form("fingerprint", engine.dialect, values=[*map(column, named)]))
     stored = engine.store(select({_MARK: mark}, rows, first=[star()]))
     day = column(CALENDAR) if CALENDAR in named else fill("CAST(0 AS DOUBLE)")
-    found: dict[str, Tally] = {}
+    found: dict[str, ValueCounts] = {}
     for kind in (Kind.NUMBER, Kind.CATEGORY):
         alike = [name for name, value in named.items() if value.kind is kind]
         for names in (alike[start : start + _WIDTH] for start in range(0, len(alike), _WIDTH)):
@@ -77,5 +77,7 @@ def tallies(engine: Engine, rows: Sql, named: Mapping[str, Node]) -> dict[str, T
             counts = engine.fetch(fill(_COUNTS, cells=cells))
             places = counts["place"].to_numpy()
             parts = np.split(places.argsort(), np.bincount(places, minlength=len(names)).cumsum()[:-1])
-            found |= {name: Tally.of(counts.take(part)) for name, part in zip(names, parts, strict=True)}
+            found |= {
+                name: ValueCounts.of(counts.take(part)) for name, part in zip(names, parts, strict=True)
+            }
     return found

@@ -10,13 +10,13 @@ import numpy as np
 from sqlfe.computing.examples import Examples
 from sqlfe.formula.nodes import Route
 from sqlfe.formula.wording import route_name
-from sqlfe.paths.places import Child, Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import Child, Scope
 from sqlfe.search.task import evidence
 from sqlfe.search.task.costs import Costs
-from sqlfe.search.task.fan_out import JOINED_ROWS, LIGHT_ROWS, USUAL_SAMPLE, Load, keys_of, loads
+from sqlfe.search.task.fan_out import JOINED_ROWS, LIGHT_ROWS, USUAL_SAMPLE, FanOut, fan_outs, keys_of
 from sqlfe.search.task.labels import Labelled
-from sqlfe.search.task.survey import Survey
+from sqlfe.search.task.profiler import Profiler
 
 MAX_EXAMPLES = 100_000
 # Learning takes more examples than it strictly needs while their related rows stay within this.
@@ -28,7 +28,7 @@ MIN_EXAMPLES = 200
 _FAIR_SAMPLE = 1_000
 # Along one route, nested tables included: the most rows to count one by one.
 _COUNTED_ROWS = 50_000_000
-_FEWEST_SURVEYED = 5
+_FEWEST_PROFILED = 5
 # Merging the totals of one example costs as much as joining it to this many rows.
 _MERGED_ROWS_EACH = 300
 # Joining this many rows would take `transform` about an hour.
@@ -43,19 +43,19 @@ _ENOUGH_REPEATED = 4_000
 
 
 class Sample(NamedTuple):
-    """The rows to learn from and to hold out, and the map without what is too heavy to follow for them."""
+    """The rows to learn from and to hold out, and the graph without what is too heavy to follow for them."""
 
     learning: Labelled
     held: Labelled | None
-    survey: Survey
-    map: Map
+    profiler: Profiler
+    graph: JoinGraph
     costs: Costs
     design_effect: float
     notes: list[str]
 
 
 def affordable(
-    learning: Labelled, held: Labelled | None, root: Place, population: int, wanted: int | None
+    learning: Labelled, held: Labelled | None, root: Scope, population: int, wanted: int | None
 ) -> Sample:
     """As many of the first rows as their related rows allow, or the `wanted` number."""
     drawn = learning.take(slice(wanted or MAX_EXAMPLES))
@@ -65,15 +65,16 @@ def affordable(
         notes.append(f"Rows with millions of related rows were not learned from ({left_out:,} of them).")
     if not wanted:
         root, weighed = _lightened(learning.examples, root, weighed, population, notes)
-    once = {route: load for route, load in weighed.items() if load.is_kept_once}
-    surveyed = {
-        route: max(_FEWEST_SURVEYED, LIGHT_ROWS // int(load.rows.mean())) for route, load in once.items()
+    once = {route: fan_out for route, fan_out in weighed.items() if fan_out.is_kept_once}
+    profiled = {
+        route: max(_FEWEST_PROFILED, LIGHT_ROWS // int(fan_out.rows.mean()))
+        for route, fan_out in once.items()
     }
-    survey = Survey(learning.examples, _within(weighed, _COUNTED_ROWS), surveyed)
-    costs = Costs.of(root.map.context, weighed, survey, population)
+    profiler = Profiler(learning.examples, _within(weighed, _COUNTED_ROWS), profiled)
+    costs = Costs.of(root.graph.context, weighed, profiler, population)
     effect = evidence.of_labels(learning).design_effect
     if root.children and not wanted:
-        rows_each = sum(survey.rows_each(route) for route, _ in root.children if route not in once)
+        rows_each = sum(profiler.rows_each(route) for route, _ in root.children if route not in once)
         rows_each += _MERGED_ROWS_EACH * len(once)
         size = min(_worthwhile(learning, rows_each, population), _within(weighed, JOINED_ROWS))
         size = max(size, min(_FAIR_SAMPLE, _within(weighed, 2 * JOINED_ROWS)))
@@ -81,12 +82,12 @@ def affordable(
     if held is not None and weighed:
         held, weighed = _without_outsized(held, root.children)
         held = held.take(slice(_within(weighed, JOINED_ROWS)))
-    return Sample(learning, held, survey, root.map, costs, effect, notes + costs.notes())
+    return Sample(learning, held, profiler, root.graph, costs, effect, notes + costs.notes())
 
 
 def _lightened(
-    examples: Examples, root: Place, weighed: Mapping[Route, Load], population: int, notes: list[str]
-) -> tuple[Place, dict[Route, Load]]:
+    examples: Examples, root: Scope, weighed: Mapping[Route, FanOut], population: int, notes: list[str]
+) -> tuple[Scope, dict[Route, FanOut]]:
     """`root` without the routes that are too heavy. Each adds a note."""
     too_heavy = _too_heavy(examples, root.children, weighed, population)
     for route in too_heavy:
@@ -95,9 +96,9 @@ def _lightened(
             "rows there. Sum that table up first, use fewer different cutoffs, or set sample_rows to use it "
             "as it is."
         )
-    weighed = {route: load for route, load in weighed.items() if route not in too_heavy}
-    reach = replace(root.map, too_heavy=frozenset(too_heavy))
-    return Place(reach, root.table, root.depth_left), weighed
+    weighed = {route: fan_out for route, fan_out in weighed.items() if route not in too_heavy}
+    graph = replace(root.graph, too_heavy=frozenset(too_heavy))
+    return Scope(graph, root.table, root.depth_left), weighed
 
 
 def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
@@ -114,27 +115,29 @@ def _without_repeats(rows: int, design_effect: float) -> int:
     return max(_ENOUGH_REPEATED, round(rows * (_MOST_REPEATS - 1) / (design_effect - 1)))
 
 
-def _without_outsized(labelled: Labelled, children: Sequence[Child]) -> tuple[Labelled, dict[Route, Load]]:
-    weighed = loads(labelled.examples, children)
-    outsized = np.any([load.outsized() for load in weighed.values()], axis=0)
+def _without_outsized(labelled: Labelled, children: Sequence[Child]) -> tuple[Labelled, dict[Route, FanOut]]:
+    weighed = fan_outs(labelled.examples, children)
+    outsized = np.any([fan_out.outsized() for fan_out in weighed.values()], axis=0)
     if not outsized.any() or not np.ptp(labelled.y[~outsized]):
         return labelled, weighed
     kept = np.flatnonzero(~outsized)
-    return labelled.take(kept), {route: load.take(kept) for route, load in weighed.items()}
+    return labelled.take(kept), {route: fan_out.take(kept) for route, fan_out in weighed.items()}
 
 
-def _within(weighed: Mapping[Route, Load], rows: int) -> int:
+def _within(weighed: Mapping[Route, FanOut], rows: int) -> int:
     """How many of the first examples bring no more than `rows` along any route."""
-    cuts = (size for load in weighed.values() if (size := load.within(rows)) < len(load.rows))
+    cuts = (size for fan_out in weighed.values() if (size := fan_out.within(rows)) < len(fan_out.rows))
     return max(MIN_EXAMPLES, min(cuts, default=MAX_EXAMPLES))
 
 
 def _too_heavy(
-    examples: Examples, children: Sequence[Child], weighed: Mapping[Route, Load], population: int
+    examples: Examples, children: Sequence[Child], weighed: Mapping[Route, FanOut], population: int
 ) -> list[Route]:
     """Routes where even the smallest sample is too large, and costly ones whose rows many examples share."""
-    found = [route for route, load in weighed.items() if load.held[:MIN_EXAMPLES].sum() > _COUNTED_ROWS]
-    costly = [route for route, load in weighed.items() if route not in found and _is_costly(load, population)]
+    found = [route for route, fan_out in weighed.items() if fan_out.held[:MIN_EXAMPLES].sum() > _COUNTED_ROWS]
+    costly = [
+        route for route, fan_out in weighed.items() if route not in found and _is_costly(fan_out, population)
+    ]
     if costly:
         # The route with the most keys is what the rows are about, and is worth a small sample.
         most = max(keys_of(examples, child.route) for child in children)
@@ -142,10 +145,10 @@ def _too_heavy(
     return found
 
 
-def _is_costly(load: Load, population: int) -> bool:
-    if load.added.sum() <= LIGHT_ROWS or load.is_kept_once:
+def _is_costly(fan_out: FanOut, population: int) -> bool:
+    if fan_out.added.sum() <= LIGHT_ROWS or fan_out.is_kept_once:
         return False
-    starves_the_sample = load.within(JOINED_ROWS) < min(len(load.rows), 10 * MIN_EXAMPLES)
-    if load.clock:
+    starves_the_sample = fan_out.within(JOINED_ROWS) < min(len(fan_out.rows), 10 * MIN_EXAMPLES)
+    if fan_out.clock:
         return starves_the_sample
-    return starves_the_sample or load.keys <= _FEW_KEYS or load.in_all(population) > _HOUR_OF_ROWS
+    return starves_the_sample or fan_out.keys <= _FEW_KEYS or fan_out.in_all(population) > _HOUR_OF_ROWS

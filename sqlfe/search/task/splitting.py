@@ -22,7 +22,7 @@ _LAG_BINS = 24
 _PERIODS = 32
 
 
-class Split(NamedTuple):
+class HoldoutSplit(NamedTuple):
     """`rule` is "time", "entity" or "random". The rows of `gap` days before those `held` are in neither."""
 
     learning: Labelled
@@ -31,7 +31,7 @@ class Split(NamedTuple):
     gap: float = 0.0
 
 
-def split(labelled: Labelled, share: float) -> Split:
+def split(labelled: Labelled, share: float) -> HoldoutSplit:
     """Holds out the latest rows. Where cutoffs are too few or uneven for that, entities or random rows."""
     times, held = labelled.times, _last(labelled.groups, share)
     learning, rule, gap = ~held, "random" if labelled.entities is None else "entity", 0.0
@@ -41,8 +41,10 @@ def split(labelled: Labelled, share: float) -> Split:
         if early.mean() >= _FAIR_SHARE * (1 - share) and late.mean() >= _FAIR_SHARE * share / 2:
             learning, held, rule, gap = early, late, "time", wait
     if not share or min(held.sum(), learning.sum()) < _FEWEST_ROWS or not np.ptp(labelled.y[learning]):
-        return Split(labelled, None, rule)
-    return Split(labelled.take(np.flatnonzero(learning)), labelled.take(np.flatnonzero(held)), rule, gap)
+        return HoldoutSplit(labelled, None, rule)
+    return HoldoutSplit(
+        labelled.take(np.flatnonzero(learning)), labelled.take(np.flatnonzero(held)), rule, gap
+    )
 
 
 def _last(rank: np.ndarray, share: float) -> np.ndarray:

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from sqlfe.formula.context import Context
-from sqlfe.paths.places import MAX_DEPTH, Place
-from sqlfe.paths.steps import Map
+from sqlfe.paths.graph import JoinGraph
+from sqlfe.paths.scopes import MAX_DEPTH, Scope
 from sqlfe.schema import Role
 from sqlfe.scoring.coarse import MAX_CLASSES, periods
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.modl import Target
 from sqlfe.search.task import evidence
-from sqlfe.search.task.clock import Clock
+from sqlfe.search.task.deadline import Deadline
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.splitting import gap_of
 
@@ -32,16 +32,16 @@ class Task:
     rows, sampled or not, are worth one independent row."""
 
     labelled: Labelled
-    map: Map
+    graph: JoinGraph
     model: Any
     seed: int
     families: int
-    clock: Clock = field(default_factory=Clock)
+    deadline: Deadline = field(default_factory=Deadline)
     design_effect: float = 1.0
 
     @property
     def context(self) -> Context:
-        return self.map.context
+        return self.graph.context
 
     @property
     def y(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Task:
     @property
     def may_read_cutoff(self) -> bool:
         """Whether the cutoff may be a feature's subject, beside dating the row."""
-        return (self.context.root, self.context.cutoff) not in self.map.excluded
+        return (self.context.root, self.context.cutoff) not in self.graph.excluded
 
     @cached_property
     def gap(self) -> float:
@@ -90,9 +90,9 @@ class Task:
 
         return cost(1) - min(cost(2**power) for power in range(11))
 
-    def root(self, depth: int | None = None) -> Place:
+    def root(self, depth: int | None = None) -> Scope:
         """The root, from which formulas may nest `depth` aggregates."""
-        return Place(self.map, self.context.root, MAX_DEPTH if depth is None else depth)
+        return Scope(self.graph, self.context.root, MAX_DEPTH if depth is None else depth)
 
     @cached_property
     def base_price(self) -> float:
@@ -103,7 +103,7 @@ class Task:
             for column in context.schema.table(context.root).fields
             if column.role in (Role.NUMBER, Role.CATEGORY, Role.IDENTIFIER)
             and column.name != context.target
-            and (context.root, column.name) not in self.map.excluded
+            and (context.root, column.name) not in self.graph.excluded
         ]
         return math.log(max(len(inputs) + self.families, 1))
 

@@ -12,8 +12,8 @@ from sqlfe.compiler.expressions import expression
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.learned import each_word
 from sqlfe.compiler.syntax import Sql, column, fill
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.examples import ROW
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import OWNER, Path, Requests
 from sqlfe.engines.base import Engine
 from sqlfe.formula.nodes import Node
@@ -40,19 +40,19 @@ class Bag:
 def bag_of(evaluator: Evaluator, path: Path, value: Node, *, by_word: bool) -> Bag:
     """`value` on the rows at the end of `path`, or on the root's row if that is empty."""
     engine, examples = evaluator.engine, evaluator.examples
-    branch, owner = evaluator.branches.get(path), column(OWNER)
+    joined, owner = evaluator.branches.get(path), column(OWNER)
     x: Sql = column("x")
     if not path:
         rows: Sql = examples.query({"x": value})
         owner, owners = column(ROW), np.arange(len(examples))
-    elif isinstance(branch, Branch) and branch.holds(needs.inputs([value], branch.rows.known)):
+    elif isinstance(joined, JoinedRows) and joined.holds(needs.inputs([value], joined.rows.known)):
         rows, x, owners = (
-            branch.rows.source,
-            expression(value, branch.rows.known, engine.dialect),
-            branch.owners,
+            joined.rows.source,
+            expression(value, joined.rows.known, engine.dialect),
+            joined.owners,
         )
     else:
-        some = examples.take(slice(int(1 + _JOINED_ROWS / evaluator.survey.rows_each(path[0]))))
+        some = examples.take(slice(int(1 + _JOINED_ROWS / evaluator.profiler.rows_each(path[0]))))
         requests = Requests.of(some, path, [value])
         rows, owners = requests.related(path, {"x": value}), requests.owners
     counted = fill(_COUNTS, owner=owner, x=x, rows=rows)

@@ -7,15 +7,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from sqlfe.compiler.timeline import CUTOFF
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.history import History
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import OWNER
 from sqlfe.formula.nodes import Aggregate, Call
+from sqlfe.plan.availability import MICROSECONDS_A_DAY
 from sqlfe.plan.merging import ages
-from sqlfe.plan.waiting import MICROSECONDS_A_DAY
 from sqlfe.scoring.ranges import MAX, MIN, ROWS, SUM
 from sqlfe.search.candidates.scans import Scans
-from sqlfe.search.stages.guided.splits import Split
+from sqlfe.search.stages.guided.splits import RowSplit
 
 # For each measure, the aggregate that gives each of its totals. The first measure counts rows.
 Wanted = Sequence[Mapping[int, Aggregate]]
@@ -27,14 +27,14 @@ class Cells(NamedTuple):
     totals: Sequence[Mapping[int, np.ndarray]]
 
 
-def cells(rows: Branch | History, wanted: Wanted, split: Split) -> Cells | None:
+def cells(rows: JoinedRows | History, wanted: Wanted, split: RowSplit) -> Cells | None:
     """None if the rows are a history from which they cannot be merged, or one that is held by a cluster."""
-    if isinstance(rows, Branch):
+    if isinstance(rows, JoinedRows):
         return _joined(rows, wanted, split)
     return _scanned(rows, wanted, split) if isinstance(rows, Scans) else None
 
 
-def _joined(rows: Branch, wanted: Wanted, split: Split) -> Cells:
+def _joined(rows: JoinedRows, wanted: Wanted, split: RowSplit) -> Cells:
     aggregates = list(dict.fromkeys(aggregate for parts in wanted for aggregate in parts.values()))
     owners, bins, *found = (column.to_numpy() for column in rows.fetch(aggregates, by=split.bin).columns)
     columns = dict(zip(aggregates, found, strict=True))
@@ -42,7 +42,7 @@ def _joined(rows: Branch, wanted: Wanted, split: Split) -> Cells:
     return Cells(owners.astype(np.int32), bins.astype(np.uint8), totals)
 
 
-def _scanned(rows: Scans, wanted: Wanted, split: Split) -> Cells | None:
+def _scanned(rows: Scans, wanted: Wanted, split: RowSplit) -> Cells | None:
     clock, count = rows.line.clock, wanted[0][ROWS]
     arms = [replace(count, where=(arm,)) for arm in split.arms]
     if not all(map(rows.serves, (count, arms[0]))):

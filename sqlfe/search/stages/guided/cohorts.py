@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from sqlfe.formula.nodes import Aggregate, Column, Link, Node, RootValue, call, walk
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.coarse import bin_numbers
 from sqlfe.scoring.gain import Residuals
 from sqlfe.search.candidates.judge import judged_entries
 from sqlfe.search.candidates.parts import FEW_ENTITIES
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
 from sqlfe.search.candidates.values import Values
-from sqlfe.search.stages.guided.subjects import Subject
+from sqlfe.search.stages.guided.related_tables import RelatedTable
 from sqlfe.search.stages.guided.summaries import Priced
 from sqlfe.search.stages.interactions.groups import statistics
 from sqlfe.search.stages.interactions.operands import Operand
@@ -30,7 +30,7 @@ _LEAST_GAIN = 10.0
 _JOINED_ROWS = 30_000_000
 
 
-def against_cohorts(pool: Pool, root: Place, residuals: Residuals) -> Iterator[Priced]:
+def against_cohorts(pool: Pool, root: Scope, residuals: Residuals) -> Iterator[Priced]:
     """The leading aggregates, each against the rows that share a parent or category at the same cutoff."""
     times = pool.task.labelled.times
     moments = np.zeros(len(pool.task.y), int) if times is None else np.unique(times, return_inverse=True)[1]
@@ -87,7 +87,7 @@ def _cohort_mean(
         groups, numbers = (Operand(node, columns[node]) for node in (key, formula))
         return statistics(groups, numbers, ["GroupMean"])[0].formula()
     # Under several cutoffs the peers are the rows of the table that the root's rows are about.
-    (link,), wh = formula.route, pool.task.map.wh
+    (link,), wh = formula.route, pool.task.graph.wh
     if len(key.via) != 1 or key.via[0].own != link.own or cutoffs * wh.rows(link.table) > _JOINED_ROWS:
         return None
     entity = key.via[0]
@@ -98,13 +98,13 @@ def _cohort_mean(
     return Aggregate("Mean", (theirs,), (entity, peers), active)
 
 
-def against_other_parents(pool: Pool, subjects: Sequence[Subject]) -> Iterator[Priced]:
+def against_other_parents(pool: Pool, related_tables: Sequence[RelatedTable]) -> Iterator[Priced]:
     """How far earlier labels lay from the mean label of their other parent."""
-    context, rows_each = pool.task.context, pool.evaluator.survey.rows_each
+    context, rows_each = pool.task.context, pool.evaluator.profiler.rows_each
     label = Column(str(context.target), Kind.NUMBER)
-    histories = [s for s in subjects if s.place.table == context.root and label in s.sample]
-    for ours, theirs in permutations([s for s in histories if len(s.place.path) == 1], 2):
-        (first,), (second,) = ours.place.path, theirs.place.path
-        joined = pool.task.map.wh.rows(context.root) * rows_each(first) * rows_each(second)
+    histories = [s for s in related_tables if s.scope.table == context.root and label in s.sample]
+    for ours, theirs in permutations([s for s in histories if len(s.scope.path) == 1], 2):
+        (first,), (second,) = ours.scope.path, theirs.scope.path
+        joined = pool.task.graph.wh.rows(context.root) * rows_each(first) * rows_each(second)
         if joined <= _JOINED_ROWS and (mean := theirs.aggregate("Mean", (label,))):
             yield ours.aggregate("Mean", (call("Subtract", label, mean),)), ours.price(2)

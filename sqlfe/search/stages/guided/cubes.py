@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.history import History
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.formula.nodes import Aggregate, Node, call
 from sqlfe.formula.wording import notation
 from sqlfe.scoring.coarse import bin_numbers, unit_for
@@ -14,47 +14,47 @@ from sqlfe.scoring.cubes import MEAN, Cube
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.ranges import MAX, MIN, ROWS, SUM
 from sqlfe.search.stages.guided.cells import cells
-from sqlfe.search.stages.guided.nominees import PRICE_SHARE, Nominee
 from sqlfe.search.stages.guided.operators import avoids
-from sqlfe.search.stages.guided.splits import Split
-from sqlfe.search.stages.guided.subjects import Selection, Subject
+from sqlfe.search.stages.guided.proposals import PRICE_SHARE, Proposal
+from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
+from sqlfe.search.stages.guided.splits import RowSplit
 
-NOMINEES_PER_CUBE = 12
+PROPOSALS_PER_CUBE = 12
 _EDGE = 1.05
 _OPERATORS = {SUM: "Sum", MEAN: "Mean", MIN: "Min", MAX: "Max"}
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
-    """A look at the `rows` of a subject that pass `where` (a `share` of them), divided by `split`."""
+class CubeQuery:
+    """A look at the `rows` of a related table that pass `where` (a `share` of them), divided by `split`."""
 
-    subject: Subject
-    rows: Branch | History
+    related: RelatedTable
+    rows: JoinedRows | History
     where: Selection
     share: float
-    split: Split
+    split: RowSplit
     measures: Sequence[Node]
 
-    def nominate(self, judges: Sequence[Residuals], banned: frozenset[str]) -> list[list[Nominee]]:
+    def propose(self, judges: Sequence[Residuals], banned: frozenset[str]) -> list[list[Proposal]]:
         """The best of the cube on each of several residuals."""
-        route = self.subject.place.path[-1]
+        route = self.related.scope.path[-1]
         covered = [x for x in self.measures if self.rows.serves(Aggregate("Min", (x,), route, self.where))]
-        probe = replace(self, measures=covered)
-        cube = probe._cube()
-        return [probe._best(cube, residuals, banned) if cube else [] for residuals in judges]
+        query = replace(self, measures=covered)
+        cube = query._cube()
+        return [query._best(cube, residuals, banned) if cube else [] for residuals in judges]
 
-    def _best(self, cube: Cube, residuals: Residuals, banned: frozenset[str]) -> list[Nominee]:
+    def _best(self, cube: Cube, residuals: Residuals, banned: frozenset[str]) -> list[Proposal]:
         steps, owners = self.split.steps, self.rows.owners
         gains = self._gains(cube, residuals, banned)
         rows_by_bin = np.bincount(cube.bins, cube.partials[0, :, ROWS], len(self.split.arms) + 1)
-        nominees: list[Nominee] = []
+        proposals: list[Proposal] = []
         taken: dict[tuple[int, ...], int] = {}
         for flat in np.argsort(-gains.round(4), axis=None, kind="stable"):
             position, measure, statistic = map(int, np.unravel_index(flat, gains.shape))
             if (test := steps[position].test) is None:
                 break
             where = tuple(sorted((*self.where, test), key=notation))
-            if gains[position, measure, statistic] < PRICE_SHARE * self.subject.price(0, where):
+            if gains[position, measure, statistic] < PRICE_SHARE * self.related.price(0, where):
                 break
             # Neighbouring thresholds of one statistic are near-copies, and would crowd out the rest.
             bins = self.split.bins_of(position)
@@ -65,11 +65,11 @@ class Probe:
             taken[kind] = taken.get(kind, 0) + 1
             codes = bin_numbers(cube.values(np.array(bins), measure, statistic).astype(np.float64)[owners])
             share = self.share * rows_by_bin[bins].sum() / rows_by_bin.sum()
-            price = self.subject.price(measure > 0, where)
-            nominees.append(Nominee(formula, price, codes, False, self.subject, where, share))
-            if len(nominees) == NOMINEES_PER_CUBE:
+            price = self.related.price(measure > 0, where)
+            proposals.append(Proposal(formula, price, codes, False, self.related, where, share))
+            if len(proposals) == PROPOSALS_PER_CUBE:
                 break
-        return nominees
+        return proposals
 
     def _gains(self, cube: Cube, residuals: Residuals, banned: frozenset[str]) -> np.ndarray:
         """Steps x measures x statistics, less the operand's price. 0 where something simpler does as well."""
@@ -88,29 +88,29 @@ class Probe:
         simpler[:, 1:] += gains[:, :1].max(axis=2, keepdims=True)
         simpler[:, 0, MEAN] += gains[:, 0, SUM]
         gains[gains <= _EDGE * simpler] = 0
-        gains[:, 1:] -= PRICE_SHARE * (self.subject.price(1) - self.subject.price(0))
+        gains[:, 1:] -= PRICE_SHARE * (self.related.price(1) - self.related.price(0))
         return gains
 
     def _formula(self, measure: int, statistic: int, where: Selection) -> Node | None:
-        subject = self.subject
+        related = self.related
         if measure == 0:
-            rows, all_rows = (subject.aggregate("Count", (), tests) for tests in (where, self.where))
+            rows, all_rows = (related.aggregate("Count", (), tests) for tests in (where, self.where))
             if statistic == SUM:
                 return rows
             return call("Share", rows, all_rows) if rows and all_rows else None
         value = self.measures[measure - 1]
-        if value == subject.age:
-            return subject.aggregate("SinceLast", (value,), where) if statistic == MIN else None
-        return subject.aggregate(_OPERATORS[statistic], (value,), where)
+        if value == related.age:
+            return related.aggregate("SinceLast", (value,), where) if statistic == MIN else None
+        return related.aggregate(_OPERATORS[statistic], (value,), where)
 
     def _cube(self) -> Cube | None:
-        route = self.subject.place.path[-1]
+        route = self.related.scope.path[-1]
         count = Aggregate("Count", (), route, self.where)
         wanted: list[dict[int, Aggregate]] = [{ROWS: count, SUM: count}]
         scales = [(0.0, 16.0)]
         for value in self.measures:
-            is_age = value == self.subject.age
-            sample = self.subject.sample[value].data
+            is_age = value == self.related.age
+            sample = self.related.sample[value].data
             known = sample[~np.isnan(sample)]
             filled = (
                 count

@@ -11,10 +11,10 @@ from sqlfe.search.candidates.judge import judged_entries, residuals_of
 from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.guided import summaries
-from sqlfe.search.stages.guided.cubes import Probe
-from sqlfe.search.stages.guided.nominees import PRICE_SHARE, Nominee, choose, ranked
+from sqlfe.search.stages.guided.cubes import CubeQuery
 from sqlfe.search.stages.guided.operators import avoids
 from sqlfe.search.stages.guided.planning import Planner
+from sqlfe.search.stages.guided.proposals import PRICE_SHARE, Proposal, choose, ranked
 
 STAGE = "guided"
 
@@ -28,16 +28,16 @@ _LUCK = 4.0
 
 
 class Rounds:
-    """Keeps the best nominees from one round to the next. `leaders` are the latest round's best."""
+    """Keeps the best proposals from one round to the next. `leaders` are the latest round's best."""
 
     def __init__(self, pool: Pool, planner: Planner, banned: frozenset[str]) -> None:
         self.pool = pool
         self._planner = planner
         self._banned = banned
-        self._shortlist: list[Nominee] = []
+        self._shortlist: list[Proposal] = []
         self.residuals = pool.task.prior_residuals
         self._has_played = False
-        self.leaders: list[Nominee] = []
+        self.leaders: list[Proposal] = []
 
     def compute(self, priced: Iterable[summaries.Priced]) -> None:
         """Put formulas forward. Those that are informative alone enter the pool at once."""
@@ -53,28 +53,28 @@ class Rounds:
         admitted = pool.scored(prices, STAGE, on_refused=keep)
         self.pool = pool.plus(admitted)
         found |= {entry.formula: (entry.codes, entry.is_category) for entry in admitted}
-        self._shortlist += [Nominee(f, price, *found[f]) for f, price in prices.items() if f in found]
+        self._shortlist += [Proposal(f, price, *found[f]) for f, price in prices.items() if f in found]
 
-    def play(self, probes: Sequence[Probe]) -> bool:
+    def play(self, queries: Sequence[CubeQuery]) -> bool:
         """Returns whether the round found something that is clearly more than luck."""
         pool = self.pool
         residuals = self.residuals = residuals_of(pool)
-        nominees = {nominee.formula: nominee for nominee in self._shortlist}
+        proposals = {proposal.formula: proposal for proposal in self._shortlist}
         judges = [residuals] if self._has_played else [residuals, pool.task.prior_residuals]
         self._has_played = True
-        strong: list[Nominee] = []
-        in_time = takewhile(lambda _: not pool.task.clock.is_up(), probes)
-        looks = pool.evaluator.engine.map(lambda probe: probe.nominate(judges, self._banned), in_time)
-        for (found, *alone), probe in zip(looks, probes, strict=False):
-            self._planner.record(probe, found[0].merit(residuals) if found else 0)
-            nominees |= {nominee.formula: nominee for nominee in found}
+        strong: list[Proposal] = []
+        in_time = takewhile(lambda _: not pool.task.deadline.is_up(), queries)
+        looks = pool.evaluator.engine.map(lambda query: query.propose(judges, self._banned), in_time)
+        for (found, *alone), query in zip(looks, queries, strict=False):
+            self._planner.record(query, found[0].merit(residuals) if found else 0)
+            proposals |= {proposal.formula: proposal for proposal in found}
             strong += chain(*alone)
-        best_alone = [nominee for _, nominee in ranked(strong, judges[-1])[:_BEST_ALONE]]
+        best_alone = [proposal for _, proposal in ranked(strong, judges[-1])[:_BEST_ALONE]]
         judged = {entry.formula for entry in judged_entries(pool)}
-        best = ranked((n for n in nominees.values() if n.formula not in judged), residuals)
+        best = ranked((n for n in proposals.values() if n.formula not in judged), residuals)
         del best[_SHORTLIST:]
-        self._shortlist = [nominee for _, nominee in best]
-        clear = [nominee for merit, nominee in best if merit > (1 - PRICE_SHARE) * nominee.price + _LUCK]
+        self._shortlist = [proposal for _, proposal in best]
+        clear = [proposal for merit, proposal in best if merit > (1 - PRICE_SHARE) * proposal.price + _LUCK]
         # Until some formula has paid its whole price, the best of thousands may be noise.
         has_paid = any(entry.level for entry in pool.built) or any(
             residuals.sure_gain(n.codes, n.is_category) > n.price + _LUCK for n in clear

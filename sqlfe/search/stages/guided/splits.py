@@ -22,11 +22,11 @@ _QUANTILES = 8
 _MIN_SHARE = 0.002
 _USUAL_SHARE = 0.4
 _TRIED_IN_TURN = 8
-# The stage is prepared several times, on samples that the survey keeps.
-_FOUND: "WeakKeyDictionary[Values, Split | None]" = WeakKeyDictionary()
+# The stage is prepared several times, on samples that the profiler keeps.
+_FOUND: "WeakKeyDictionary[Values, RowSplit | None]" = WeakKeyDictionary()
 
 
-class Step(NamedTuple):
+class BinStep(NamedTuple):
     """Adds a bin to a run of bins, or with `restart` begins one. The run so far passes `test`, if any."""
 
     bin: int
@@ -35,14 +35,14 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class RowSplit:
     """A row's bin is that of the first of `arms` that it passes, or else the one after them.
 
     If most rows share one category, `unusual` tests for any other.
     """
 
     arms: tuple[Node, ...]
-    steps: tuple[Step, ...]
+    steps: tuple[BinStep, ...]
     is_time: bool = False
     unusual: Call | None = None
 
@@ -80,25 +80,25 @@ class Split:
         return [step.bin for step in self.steps[start : position + 1]]
 
 
-def choices(tests: Sequence[Node]) -> Split:
+def choices(tests: Sequence[Node]) -> RowSplit:
     """For tests that no row passes twice."""
-    return Split(tuple(tests), tuple(Step(position, True, test) for position, test in enumerate(tests)))
+    return RowSplit(tuple(tests), tuple(BinStep(position, True, test) for position, test in enumerate(tests)))
 
 
-def ladder(tests: Sequence[Node]) -> Split:
+def ladder(tests: Sequence[Node]) -> RowSplit:
     """For windows in time, each of which takes in the one before."""
-    steps = tuple(Step(position, not position, test) for position, test in enumerate(tests))
-    return Split(tuple(tests), steps, is_time=True)
+    steps = tuple(BinStep(position, not position, test) for position, test in enumerate(tests))
+    return RowSplit(tuple(tests), steps, is_time=True)
 
 
-def by_values(operand: Node, sample: Values) -> Split | None:
+def by_values(operand: Node, sample: Values) -> RowSplit | None:
     """Frequent categories, or thresholds on a number from both sides. None if the sample does not vary."""
     if sample not in _FOUND:
         _FOUND[sample] = _by_values(operand, sample)
     return _FOUND[sample]
 
 
-def _by_values(operand: Node, sample: Values) -> Split | None:
+def _by_values(operand: Node, sample: Values) -> RowSplit | None:
     if sample.labels is not None:
         return _by_categories(operand, sample.data, sample.labels)
     values, counts = np.unique(sample.data[~sample.missing], return_counts=True)
@@ -114,14 +114,18 @@ def _by_values(operand: Node, sample: Values) -> Split | None:
     below = {n: call("AtMost", operand, cut) for n, cut in enumerate(cuts)}
     above = {n + 1: call("Above", operand, cut) for n, cut in enumerate(cuts)}
     last = len(cuts)
-    steps = [Step(n, n == 0, below[n] if cuts[n] in thresholds else None) for n in range(last)]
-    steps += [Step(n, n == last, above[n] if cuts[n - 1] in thresholds else None) for n in range(last, 0, -1)]
+    steps = [BinStep(n, n == 0, below[n] if cuts[n] in thresholds else None) for n in range(last)]
+    steps += [
+        BinStep(n, n == last, above[n] if cuts[n - 1] in thresholds else None) for n in range(last, 0, -1)
+    ]
     if is_whole:
-        steps += [Step(n, True, equals(operand, values[n])) for n in range(1, last)]
-    return Split((*below.values(), above[last]), (*steps, *(Step(last + 1, True, test) for test in nulls)))
+        steps += [BinStep(n, True, equals(operand, values[n])) for n in range(1, last)]
+    return RowSplit(
+        (*below.values(), above[last]), (*steps, *(BinStep(last + 1, True, test) for test in nulls))
+    )
 
 
-def _by_categories(operand: Node, codes: np.ndarray, labels: pa.Array) -> Split | None:
+def _by_categories(operand: Node, codes: np.ndarray, labels: pa.Array) -> RowSplit | None:
     counts = np.bincount(codes, minlength=1)
     common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
     common = common[(counts[common] >= _MIN_SHARE * len(codes)) & (counts[common] < len(codes))]
@@ -133,5 +137,5 @@ def _by_categories(operand: Node, codes: np.ndarray, labels: pa.Array) -> Split 
         return split
     unusual = call("NotIn", operand, named[0])
     others = [n for n in range(1, len(named) + 1) if n == len(named) or named[n] is not None]
-    steps = (Step(n, n == others[0], unusual if n == others[-1] else None) for n in others)
-    return Split(split.arms, (*split.steps, *steps), unusual=unusual)
+    steps = (BinStep(n, n == others[0], unusual if n == others[-1] else None) for n in others)
+    return RowSplit(split.arms, (*split.steps, *steps), unusual=unusual)

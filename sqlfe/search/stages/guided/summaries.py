@@ -7,9 +7,9 @@ import numpy as np
 
 from sqlfe.formula.nodes import Column, Cutoff, Node, call, constant, walk
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.search.candidates.time_values import durations, in_zone, time_numbers
-from sqlfe.search.stages.guided.subjects import Selection, Subject
+from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
 from sqlfe.search.task.task import Task
 
 Priced = tuple[Node | None, float]
@@ -30,7 +30,7 @@ _PERIODS = {"DecimalTime": 1, "WeekDay": 7, "MonthDay": 30, "Month": 365, "YearD
 _MIN_CUTOFFS = 24
 
 
-def on_root(task: Task, root: Place, enabled: Container[str]) -> Iterator[Priced]:
+def on_root(task: Task, root: Scope, enabled: Container[str]) -> Iterator[Priced]:
     """Columns of lookups, parts of the root's times, and calendar parts of the cutoff."""
     found = list(root.looked_up)
     found += [number for numbers in time_numbers(root, enabled).values() for number in numbers]
@@ -43,45 +43,45 @@ def on_root(task: Task, root: Place, enabled: Container[str]) -> Iterator[Priced
     return ((formula, task.base_price + np.log(10 * len(found))) for formula in found)
 
 
-def screened(subject: Subject) -> Iterator[Priced]:
+def screened(related: RelatedTable) -> Iterator[Priced]:
     """In a wide table, the mean of every number, to show which of them deserve a closer look."""
     numbers = [
-        v for v in (*subject.measures, *subject.unread) if isinstance(v, Column) and v.kind is Kind.NUMBER
+        v for v in (*related.measures, *related.unread) if isinstance(v, Column) and v.kind is Kind.NUMBER
     ]
     for value in numbers if len(numbers) > MAX_MEASURES else ():
-        yield subject.aggregate("Mean", (value,)), subject.price(1)
+        yield related.aggregate("Mean", (value,)), related.price(1)
 
 
-def overall(subject: Subject) -> Iterator[Priced]:
+def overall(related: RelatedTable) -> Iterator[Priced]:
     """Plain aggregates, one sum divided by another, and arithmetic within a row."""
-    measures = subject.measures[:MAX_MEASURES]
-    yield subject.aggregate("Count"), subject.price(0)
+    measures = related.measures[:MAX_MEASURES]
+    yield related.aggregate("Count"), related.price(0)
     for value in measures:
         yield from (
-            (subject.aggregate(op, (value,)), subject.price(1))
+            (related.aggregate(op, (value,)), related.price(1))
             for op in ("Mean", "Sum", "Min", "Max", "StdDev")
         )
     for value in measures[:3]:
-        yield subject.aggregate("Median", (value,)), subject.price(1)
-    for value in subject.categories[: _FEW_COUNTED if subject.is_large else MAX_CATEGORIES]:
-        yield subject.aggregate("CountDistinct", (value,)), subject.price(1)
-    for test in [split.unusual for split in subject.splits if split.unusual][:MAX_CATEGORIES]:
-        yield subject.aggregate("Mode", test.args[:1], (test,)), subject.price(0, (test,))
+        yield related.aggregate("Median", (value,)), related.price(1)
+    for value in related.categories[: _FEW_COUNTED if related.is_large else MAX_CATEGORIES]:
+        yield related.aggregate("CountDistinct", (value,)), related.price(1)
+    for test in [split.unusual for split in related.splits if split.unusual][:MAX_CATEGORIES]:
+        yield related.aggregate("Mode", test.args[:1], (test,)), related.price(0, (test,))
     columns = [value for value in measures if isinstance(value, Column)][:_PAIRED_MEASURES]
     for pair in combinations(columns, 2):
         # The one that is seldom zero makes the better divisor.
-        a, b = sorted(pair, key=lambda value: np.count_nonzero(np.nan_to_num(subject.sample[value].data)))
-        yield _ratio(*(subject.aggregate("Sum", (value,)) for value in (a, b))), subject.price(2)
-        for value, ops in _within_row(subject, a, b, are_leading=pair[1] in columns[:3]):
-            yield from ((subject.aggregate(op, (value,)), subject.price(2)) for op in ops)
+        a, b = sorted(pair, key=lambda value: np.count_nonzero(np.nan_to_num(related.sample[value].data)))
+        yield _ratio(*(related.aggregate("Sum", (value,)) for value in (a, b))), related.price(2)
+        for value, ops in _within_row(related, a, b, are_leading=pair[1] in columns[:3]):
+            yield from ((related.aggregate(op, (value,)), related.price(2)) for op in ops)
 
 
 def _within_row(
-    subject: Subject, a: Node, b: Node, *, are_leading: bool
+    related: RelatedTable, a: Node, b: Node, *, are_leading: bool
 ) -> Iterator[tuple[Node, Sequence[str]]]:
     """What two numbers of one row make together, and the aggregates to try on it."""
-    (low_a, high_a), (low_b, high_b) = (np.nanquantile(subject.sample[v].data, (0.1, 0.9)) for v in (a, b))
-    first, second = sorted((a, b), key=subject.place.values.index)
+    (low_a, high_a), (low_b, high_b) = (np.nanquantile(related.sample[v].data, (0.1, 0.9)) for v in (a, b))
+    first, second = sorted((a, b), key=related.scope.values.index)
     if min(low_a, low_b) >= 0:
         yield call("Multiply", first, second), ("Sum", "Mean") if are_leading else ("Sum",)
     # Numbers in one unit, such as a planned and an actual one, cover much the same range.
@@ -92,36 +92,36 @@ def _within_row(
         yield call("Ratio", a, b), ("Mean", "Min", "Max", "StdDev")
 
 
-def _pivot_of(subject: Subject) -> Node | None:
+def _pivot_of(related: RelatedTable) -> Node | None:
     """A column with about one row for each example and value: a question, a position, a sensor."""
-    for key, sample in subject.sample.items():
+    for key, sample in related.sample.items():
         counts = np.unique(sample.data[~sample.missing], return_counts=True)[1]
-        if len(counts) > 2 and counts.max() <= subject.examples_sampled <= 1.5 * np.median(counts):
+        if len(counts) > 2 and counts.max() <= related.examples_sampled <= 1.5 * np.median(counts):
             return key
     return None
 
 
-def pivoted(subject: Subject) -> Iterator[Priced]:
+def pivoted(related: RelatedTable) -> Iterator[Priced]:
     """The category that an example holds for each value of its pivot."""
-    key = _pivot_of(subject)
-    for test in (t for split in subject.splits for t in split.single_tests if t.operands[0] == key):
-        yield from islice(under(subject, (test,)), _PIVOTED)
+    key = _pivot_of(related)
+    for test in (t for split in related.splits for t in split.single_tests if t.operands[0] == key):
+        yield from islice(under(related, (test,)), _PIVOTED)
 
 
-def lagged(subject: Subject) -> Iterator[Priced]:
+def lagged(related: RelatedTable) -> Iterator[Priced]:
     """The values before the latest. In a regular series, those a few steps, a week and a year ago."""
-    measures, age = subject.measures[:_LAGGED], subject.age
-    if age and (step := _step_of(ages := 24 * subject.sample[age].data, subject.examples_sampled)):
+    measures, age = related.measures[:_LAGGED], related.age
+    if age and (step := _step_of(ages := 24 * related.sample[age].data, related.examples_sampled)):
         # A year is 52 weeks in a series of days or weeks, and up to 366 days in one of months.
         seasons = (24 * days for days in (_SEASONS if step <= 24 * 7 else (366,)))
         for hours in (step, 2 * step, 3 * step, *(hours for hours in seasons if hours > 3 * step)):
             where = (call("Within", age, hours / 24), call("Above", age, (hours - step) / 24))
             for value in measures if hours - step < ages.max() else ():
-                yield subject.aggregate("Mean", (value,), where[: 1 + (hours > step)]), subject.price(1) + 2
-    elif subject.recency:
-        categories = _with_few_values(subject)
+                yield related.aggregate("Mean", (value,), where[: 1 + (hours > step)]), related.price(1) + 2
+    elif related.recency:
+        categories = _with_few_values(related)
         for value, n in product((*measures[:2], *categories[:2]), (2, 3)):
-            yield subject.aggregate("NthLatest", (value, constant(n), subject.recency)), subject.price(1) + n
+            yield related.aggregate("NthLatest", (value, constant(n), related.recency)), related.price(1) + n
 
 
 def _step_of(ages: np.ndarray, examples: int) -> int | None:
@@ -134,64 +134,64 @@ def _step_of(ages: np.ndarray, examples: int) -> int | None:
     return None
 
 
-def over_time(subject: Subject) -> Iterator[Priced]:
+def over_time(related: RelatedTable) -> Iterator[Priced]:
     """Latest values, recency, rhythm, trends, decayed totals, and each window against a longer one."""
-    measures = subject.measures[:MAX_MEASURES]
-    if subject.recency:
-        for value in (*measures, *subject.categories[:MAX_CATEGORIES]):
-            if value not in subject.place.identifiers:
-                yield subject.aggregate("Latest", (value, subject.recency)), subject.price(1)
-    if not (age := subject.age):
+    measures = related.measures[:MAX_MEASURES]
+    if related.recency:
+        for value in (*measures, *related.categories[:MAX_CATEGORIES]):
+            if value not in related.scope.identifiers:
+                yield related.aggregate("Latest", (value, related.recency)), related.price(1)
+    if not (age := related.age):
         return
     yield from (
-        (subject.aggregate(op, (age,)), subject.price(0)) for op in ("SinceLast", "SinceFirst", "MeanGap")
+        (related.aggregate(op, (age,)), related.price(0)) for op in ("SinceLast", "SinceFirst", "MeanGap")
     )
     for value in measures:
-        yield subject.aggregate("Slope", (value, age)), subject.price(1)
-    yield from decayed(subject, measures)
-    windows = [(test,) for test in subject.window_shares]
+        yield related.aggregate("Slope", (value, age)), related.price(1)
+    yield from decayed(related, measures)
+    windows = [(test,) for test in related.window_shares]
     # What an analyst writes first must be on offer, though a stranger formula may tell the same.
     for where in windows:
-        yield subject.aggregate("Count", (), where), subject.price(0, where)
+        yield related.aggregate("Count", (), where), related.price(0, where)
         for value, op in product(measures[:2], ("Sum", "Mean")):
-            yield subject.aggregate(op, (value,), where), subject.price(1, where)
+            yield related.aggregate(op, (value,), where), related.price(1, where)
     for short, long in zip(windows, [*windows[2:], (), ()], strict=False):
-        yield _ratio(*(subject.aggregate("Count", (), w) for w in (short, long))), subject.price(1, short)
+        yield _ratio(*(related.aggregate("Count", (), w) for w in (short, long))), related.price(1, short)
     for where in _spread(windows, 2):
         for value in measures[:3]:
             for op in ("Sum", "Mean"):
                 yield (
-                    _ratio(*(subject.aggregate(op, (value,), w) for w in (where, ()))),
-                    subject.price(2, where),
+                    _ratio(*(related.aggregate(op, (value,), w) for w in (where, ()))),
+                    related.price(2, where),
                 )
-        for value in subject.categories[: 2 if subject.is_large else 4]:
-            yield subject.aggregate("CountDistinct", (value,), where), subject.price(1, where)
+        for value in related.categories[: 2 if related.is_large else 4]:
+            yield related.aggregate("CountDistinct", (value,), where), related.price(1, where)
 
 
-def decayed(subject: Subject, measures: Sequence[Node], where: Selection = ()) -> Iterator[Priced]:
+def decayed(related: RelatedTable, measures: Sequence[Node], where: Selection = ()) -> Iterator[Priced]:
     """Totals in which each row counts for less as it ages. Under a selection, also its share of all rows."""
-    if not subject.age:
+    if not related.age:
         return
-    for window in _spread(subject.windows, 3):
-        weight = call("HalfLife", subject.age, round(window.days) if window.months else window.days)
-        count, price = subject.aggregate("DecayedCount", (weight,), where), subject.price(0, where) + 1
+    for window in _spread(related.windows, 3):
+        weight = call("HalfLife", related.age, round(window.days) if window.months else window.days)
+        count, price = related.aggregate("DecayedCount", (weight,), where), related.price(0, where) + 1
         yield count, price
-        if where and count and (whole := subject.aggregate("DecayedCount", (weight,))):
+        if where and count and (whole := related.aggregate("DecayedCount", (weight,))):
             yield call("Share", count, whole), price
         for value in measures:
             for op in ("DecayedMean", "DecayedSum"):
-                yield subject.aggregate(op, (value, weight), where), subject.price(1, where) + 1
+                yield related.aggregate(op, (value, weight), where), related.price(1, where) + 1
 
 
-def under(subject: Subject, where: Selection) -> Iterator[Priced]:
+def under(related: RelatedTable, where: Selection) -> Iterator[Priced]:
     """What cubes cannot tell about a promising selection: its commonest categories."""
     tested = set(walk(where))
-    few = [value for value in _with_few_values(subject) if value not in tested]
-    return ((subject.aggregate("Mode", (value,), where), subject.price(1, where)) for value in few[:_MODES])
+    few = [value for value in _with_few_values(related) if value not in tested]
+    return ((related.aggregate("Mode", (value,), where), related.price(1, where)) for value in few[:_MODES])
 
 
-def _with_few_values(subject: Subject) -> list[Node]:
-    return [value for value in subject.categories if subject.sample[value].data.max() <= _FEW_CATEGORIES]
+def _with_few_values(related: RelatedTable) -> list[Node]:
+    return [value for value in related.categories if related.sample[value].data.max() <= _FEW_CATEGORIES]
 
 
 def _ratio(top: Node | None, bottom: Node | None) -> Node | None:

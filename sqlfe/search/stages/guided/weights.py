@@ -12,15 +12,15 @@ from scipy import sparse
 from sqlfe.formula.nodes import Call, Column, Node, Weights, call, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.formula.wording import route_name, written
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.scoring import ridge
 from sqlfe.scoring.coarse import BINS
 from sqlfe.search.candidates.parts import FEW_ENTITIES, too_few
 from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.guided.bags import Bag, bag_of
-from sqlfe.search.stages.guided.crossing import Crossing, by_entity, by_time
-from sqlfe.search.stages.guided.subjects import Subject
+from sqlfe.search.stages.guided.cross_fitting import CrossFit, by_entity, by_time
+from sqlfe.search.stages.guided.related_tables import RelatedTable
 from sqlfe.search.stages.guided.summaries import Priced
 from sqlfe.search.task.task import Task
 
@@ -42,22 +42,22 @@ _TABLE_PRICE = 6.0
 
 
 class Source(NamedTuple):
-    """Columns of a `subject`'s rows, or of the root's row if that is None."""
+    """Columns of the `related` rows, or of the root's row if that is None."""
 
-    subject: Subject | None
+    related: RelatedTable | None
     values: Sequence[Node]
     by_word: bool = False
 
 
-def learned(pool: Pool, root: Place, subjects: Sequence[Subject]) -> Iterator[Priced]:
+def learned(pool: Pool, root: Scope, related_tables: Sequence[RelatedTable]) -> Iterator[Priced]:
     """The scores whose weights hold on unseen rows. The evaluator is told their values."""
-    for source in takewhile(lambda _: not pool.task.clock.is_up(), _sources(pool, root, subjects)):
-        place = source.subject.place if source.subject else root
-        if crossing := by_time(pool.task) or by_entity(pool, place, source.values):
-            yield from _scores(pool, source, crossing)
+    for source in takewhile(lambda _: not pool.task.deadline.is_up(), _sources(pool, root, related_tables)):
+        scope = source.related.scope if source.related else root
+        if cross_fit := by_time(pool.task) or by_entity(pool, scope, source.values):
+            yield from _scores(pool, source, cross_fit)
 
 
-def _sources(pool: Pool, root: Place, subjects: Sequence[Subject]) -> list[Source]:
+def _sources(pool: Pool, root: Scope, related_tables: Sequence[RelatedTable]) -> list[Source]:
     """Texts first, and then what is cheapest to count."""
     telling = set(walk(entry.formula for entry in pool.built if entry.level))
     texts = [Source(None, [text], True) for text in root.texts]
@@ -66,22 +66,24 @@ def _sources(pool: Pool, root: Place, subjects: Sequence[Subject]) -> list[Sourc
     found += [Source(None, values) for values in _together(root.looked_up, telling)]
     scanned = 0
     # A weight depends on the root row's fold, so it needs the plain join.
-    subjects = [subject for subject in subjects if subject.place.path[0] not in pool.evaluator.costs.longest]
-    for subject in sorted(subjects, key=lambda subject: subject.branch.size):
-        texts += [Source(subject, [text], True) for text in subject.place.texts]
-        for values in _counted(subject, telling):
-            if scanned + subject.branch.size * (len(values) - 1) < _SCANNED_ROWS:
-                scanned += subject.branch.size * len(values)
-                found.append(Source(subject, values))
+    related_tables = [
+        related for related in related_tables if related.scope.path[0] not in pool.evaluator.costs.longest
+    ]
+    for related in sorted(related_tables, key=lambda related: related.joined.size):
+        texts += [Source(related, [text], True) for text in related.scope.texts]
+        for values in _counted(related, telling):
+            if scanned + related.joined.size * (len(values) - 1) < _SCANNED_ROWS:
+                scanned += related.joined.size * len(values)
+                found.append(Source(related, values))
     return [*texts, *found][:_MOST_SOURCES]
 
 
-def _counted(subject: Subject, telling: Container[Node]) -> Iterator[Sequence[Node]]:
-    yield from ([value] for value in subject.categories if _repeated(subject.sample[value]) >= _MANY_VALUES)
+def _counted(related: RelatedTable, telling: Container[Node]) -> Iterator[Sequence[Node]]:
+    yield from ([value] for value in related.categories if _repeated(related.sample[value]) >= _MANY_VALUES)
     # The hours of a day go round, so that no mean and no threshold sums them up.
-    hours = [v for v in subject.sample if v in telling and isinstance(v, Call) and v.op == "DecimalTime"]
+    hours = [v for v in related.sample if v in telling and isinstance(v, Call) and v.op == "DecimalTime"]
     yield from ([call("Digits", hour)] for hour in hours[:1])
-    yield from _together([v for v in subject.categories if v not in subject.place.identifiers], telling)
+    yield from _together([v for v in related.categories if v not in related.scope.identifiers], telling)
 
 
 def _together(values: Sequence[Node], telling: Container[Node]) -> list[Sequence[Node]]:
@@ -93,9 +95,9 @@ def _repeated(values: Values) -> int:
     return int(np.count_nonzero(np.bincount(values.data)[1:] > 1))
 
 
-def _scores(pool: Pool, source: Source, crossing: Crossing) -> Iterator[Priced]:
-    task, (subject, values, by_word) = pool.task, source
-    path = subject.place.path if subject else ()
+def _scores(pool: Pool, source: Source, cross_fit: CrossFit) -> Iterator[Priced]:
+    task, (related, values, by_word) = pool.task, source
+    path = related.scope.path if related else ()
     bags = [bag_of(pool.evaluator, path, value, by_word=by_word) for value in values]
     shared = [_shared_values(bag, task.labelled.entities) for bag in bags]
     labels = [bag.labels.take(kept).to_pylist() for bag, kept in zip(bags, shared, strict=True)]
@@ -105,22 +107,22 @@ def _scores(pool: Pool, source: Source, crossing: Crossing) -> Iterator[Priced]:
     counts = sparse.hstack([bag.counts[:, kept] for bag, kept in zip(bags, shared, strict=True)])
     x = sparse.csr_array(sparse.diags_array(sizes.clip(1) ** -0.5) @ counts)
     rows = slice(max(1, np.searchsorted(np.diff(x.indptr)[owners].cumsum(), _FITTED_CELLS, "right")))
-    folds = ridge.Folds(*(part[rows] for part in crossing.folds))
+    folds = ridge.Folds(*(part[rows] for part in cross_fit.folds))
     names, targets = _targets(task, rows, folds)
     if (weights := ridge.cross_fit(x[owners[rows]], targets, folds)) is None:
         return
-    price = (subject.price(1) if subject else task.base_price) + math.log(len(names))
+    price = (related.price(1) if related else task.base_price) + math.log(len(names))
     for name, table in zip(names, weights.transpose(2, 0, 1), strict=True):
-        formula = _formula(source, crossing.fold, labels, table, name)
+        formula = _formula(source, cross_fit.fold, labels, table, name)
         if formula and len(owners) == len(task.y):
-            scores = (x @ table)[owners, crossing.folds.of]
+            scores = (x @ table)[owners, cross_fit.folds.of]
             pool.evaluator.remember(formula, Values(np.where(sizes[owners] > 0, scores, np.nan)))
         yield formula, price + _TABLE_PRICE
     if by_word:
         sway = np.abs(weights[:, -1]).max(axis=1) * np.sqrt(np.bincount(x.indices, minlength=len(weights)))
         for position in np.argsort(-sway, kind="stable")[:_TELLING_WORDS]:
             test = call("HasWord", values[0], labels[0][position])
-            formula = subject.aggregate("Count", (), (test,)) if subject else call("Flag", test)
+            formula = related.aggregate("Count", (), (test,)) if related else call("Flag", test)
             yield formula, price + math.log(len(weights))
 
 
@@ -128,7 +130,7 @@ def _formula(
     source: Source, fold: Node, labels: Sequence[Sequence[str]], table: np.ndarray, of: str
 ) -> Node | None:
     """`table` is values x folds, for the `labels` of each of the source's columns in turn."""
-    subject, values, by_word = source
+    related, values, by_word = source
     terms: list[Weights] = []
     parts = np.split(table, np.cumsum([len(each) for each in labels]))
     for value, known, part in zip(values, labels, parts, strict=False):
@@ -140,14 +142,14 @@ def _formula(
     if not terms:
         return None
     formula = reduce(lambda a, b: call("Plus", a, b), terms[1:], cast(Node, terms[0]))
-    if subject:
-        total, count = subject.aggregate("Sum", (formula,)), subject.aggregate("Count")
+    if related:
+        total, count = related.aggregate("Sum", (formula,)), related.aggregate("Count")
         formula = call("Pooled", cast(Node, total), cast(Node, count))
     if len(terms) == 1:
         return formula
     *first, last = (written(term.key, "words") for term in terms)
-    rows = route_name(subject.place.path[-1] if subject else cast(Column, terms[0].key).via) or "row"
-    words = f"the learned score for {of} of {', '.join(first)} and {last}{f' over {rows}' if subject else ''}"
+    rows = route_name(related.scope.path[-1] if related else cast(Column, terms[0].key).via) or "row"
+    words = f"the learned score for {of} of {', '.join(first)} and {last}{f' over {rows}' if related else ''}"
     return call("Named", formula, f"Score({rows})", words)
 
 

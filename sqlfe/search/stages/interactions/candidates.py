@@ -12,12 +12,12 @@ import numpy as np
 from sqlfe.formula.nodes import Node, call, constant
 from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.interactions import groups, recipes
-from sqlfe.search.stages.interactions.judges import Judge
+from sqlfe.search.stages.interactions.judges import InteractionJudge
+from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
 from sqlfe.search.stages.interactions.operands import Operand, rounded
 from sqlfe.search.stages.interactions.pairs import Couple
 from sqlfe.search.stages.interactions.recipes import Recipe, Term
-from sqlfe.search.stages.interactions.workbench import Workbench
-from sqlfe.search.task.task import Clock
+from sqlfe.search.task.task import Deadline
 
 # One query stacks this many pairs.
 _BATCH = 32
@@ -44,14 +44,19 @@ class Builder:
     """`tried` counts the candidates that the judge has seen. None has more than `size` operations."""
 
     def __init__(
-        self, bench: Workbench, judge: Judge, allowed: Collection[str], size: int, clock: Clock
+        self,
+        evaluator: LocalEvaluator,
+        judge: InteractionJudge,
+        allowed: Collection[str],
+        size: int,
+        deadline: Deadline,
     ) -> None:
         self.tried = 0
-        self._bench = bench
+        self._evaluator = evaluator
         self._judge = judge
         self._allowed = allowed
         self._size = size
-        self._clock = clock
+        self._deadline = deadline
         self._ordinals: dict[Operand, Operand] = {}
         self._binary = recipes.usable(2, judge.family, allowed)
         self._unary = recipes.usable(1, judge.family, allowed)
@@ -59,7 +64,7 @@ class Builder:
     def combined(self, couples: Sequence[Couple], rows: np.ndarray, per_pair: int) -> list[Candidate]:
         """The best candidates of each pair, best first."""
         judged: list[tuple[float, Candidate]] = []
-        for start in takewhile(lambda _: not self._clock.is_up(), range(0, len(couples), _BATCH)):
+        for start in takewhile(lambda _: not self._deadline.is_up(), range(0, len(couples), _BATCH)):
             judged += self._judged(self._binary_forms(couples[start : start + _BATCH], rows), per_pair)
         return [candidate for _, candidate in sorted(judged, key=lambda pair: -pair[0])]
 
@@ -100,18 +105,18 @@ class Builder:
                 is_built=True,
             )
             for candidate, formula, values in zip(
-                candidates, formulas, self._bench.compute(formulas, known), strict=True
+                candidates, formulas, self._evaluator.compute(formulas, known), strict=True
             )
         ]
 
     def _judged(self, candidates: Sequence[Candidate], per_source: int) -> list[tuple[float, Candidate]]:
         """The best of each source with their merits, best first. The first of equals wins."""
-        if not candidates or self._clock.is_up():
+        if not candidates or self._deadline.is_up():
             return []
         self.tried += len(candidates)
         block = np.array([candidate.values.data for candidate in candidates], np.float64)
         merits = self._judge.merits(block, [candidate.values.is_category for candidate in candidates])
-        merits[[candidate.plain for candidate in candidates]] *= self._judge.habits.favour
+        merits[[candidate.plain for candidate in candidates]] *= self._judge.settings.favour
         taken: Counter[object] = Counter()
         best = []
         for position in np.argsort(-merits, kind="stable"):
@@ -150,14 +155,14 @@ class Builder:
         return [
             Candidate(partial(_itself, formula), values, couple, couple)
             for formula, values, couple in zip(
-                formulas, self._bench.compute(formulas, known), crossed, strict=True
+                formulas, self._evaluator.compute(formulas, known), crossed, strict=True
             )
         ]
 
     def _stacked(self, usable: Sequence[Recipe], fillings: Sequence["_Filling"]) -> Iterator[Candidate]:
         if not usable or not fillings:
             return
-        blocks = self._bench.stacked(usable, [(filling.operands, filling.rows) for filling in fillings])
+        blocks = self._evaluator.stacked(usable, [(filling.operands, filling.rows) for filling in fillings])
         for recipe, block in zip(usable, blocks, strict=True):
             room = self._size - recipe.size(len(fillings[0].operands))
             for filling, data in zip(fillings, block, strict=True):

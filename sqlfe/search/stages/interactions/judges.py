@@ -18,7 +18,7 @@ from sqlfe.search.task.task import Task
 _SAMPLES_HELD = 6
 
 
-class Habits(NamedTuple):
+class LoopSettings(NamedTuple):
     """How the loop runs for a judge, unless the user says otherwise.
 
     A round combines `pairs` pairs on `sample` rows. The best `breadth` candidates, at most `per_pair` from
@@ -48,14 +48,14 @@ class Habits(NamedTuple):
         return Limits(self.order or math.inf, self.size)
 
 
-class Judge(ABC):
+class InteractionJudge(ABC):
     """Knows a model of the starting columns and its `features`. Its `score` rises as that gets better.
 
     `family` names the recipes that suit it, and it looks at the first `rows` rows only.
     """
 
     family: str | None = None
-    habits: Habits
+    settings: LoopSettings
     rows: int
     score: float
     features: tuple[Operand, ...] = ()
@@ -93,19 +93,19 @@ def simplified_target(task: Task, sample: int) -> tuple[np.ndarray, int]:
     return lumped(y) if task.classes else (tamed(y), 0)
 
 
-class ModelJudge(Judge):
+class ModelJudge(InteractionJudge):
     """One cross-validation of any estimator, by any metric, for each candidate."""
 
-    habits = Habits(
+    settings = LoopSettings(
         pairs=3, mixes=((1, 0),), per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=10_000
     )
 
-    def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits, metric: Any) -> None:
+    def __init__(self, task: Task, operands: Sequence[Operand], settings: LoopSettings, metric: Any) -> None:
         self.rows = len(task.y)
         self._task = task
         self._scorer = get_scorer(metric or ("accuracy" if task.classes else "r2"))
         self._starting = operands
-        self._sample = self._fixed = np.arange(min(self.rows, habits.sample))
+        self._sample = self._fixed = np.arange(min(self.rows, settings.sample))
         self.score = self._validated(self._fixed)
 
     def look_at(self, rows: np.ndarray, turn: int) -> None:
@@ -114,7 +114,7 @@ class ModelJudge(Judge):
     def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
         merits = np.full(len(candidates), -np.inf)
         for position, candidate in enumerate(candidates):
-            if not self._task.clock.is_up() and not np.isnan(candidate).all():
+            if not self._task.deadline.is_up() and not np.isnan(candidate).all():
                 merits[position] = self._validated(self._sample, [candidate], [is_category[position]])
         return merits
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sqlfe.scoring import linear
 from sqlfe.scoring.linear_gain import Fitted
-from sqlfe.search.stages.interactions.judges import Habits, Judge, simplified_target
+from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings, simplified_target
 from sqlfe.search.stages.interactions.operands import Operand, bounds
 from sqlfe.search.stages.interactions.recipes import LINEAR
 from sqlfe.search.task.task import Task
@@ -22,9 +22,9 @@ _BOUND_ROWS = 512
 _CHUNK = 24
 
 
-class LinearJudge(Judge):
+class LinearJudge(InteractionJudge):
     family = LINEAR
-    habits = Habits(
+    settings = LoopSettings(
         pairs=24,
         mixes=((1 / 4, 0),),
         per_pair=1,
@@ -36,8 +36,8 @@ class LinearJudge(Judge):
         order=8,
     )
 
-    def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits) -> None:
-        self._y, self._classes = simplified_target(task, habits.sample)
+    def __init__(self, task: Task, operands: Sequence[Operand], settings: LoopSettings) -> None:
+        self._y, self._classes = simplified_target(task, settings.sample)
         self.rows = len(self._y)
         x = np.vstack([np.ones((1, self.rows)), *map(self._inputs, operands)])
         self._model = Fitted(x, self._y, self._classes)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sqlfe import progress
 from sqlfe.search.stages.interactions.candidates import Builder, Candidate
-from sqlfe.search.stages.interactions.judges import Habits, Judge
+from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.pairs import Couple, PairTable, ResidualRanking, varied
 from sqlfe.search.task.task import Task
@@ -31,13 +31,15 @@ def has_stalled(scores: Sequence[float], patience: int) -> bool:
 
 
 class Search:
-    def __init__(self, task: Task, table: PairTable, builder: Builder, judge: Judge, habits: Habits) -> None:
-        self._clock = task.clock
+    def __init__(
+        self, task: Task, table: PairTable, builder: Builder, judge: InteractionJudge, settings: LoopSettings
+    ) -> None:
+        self._deadline = task.deadline
         self._random = np.random.default_rng(task.seed)
         self._table = table
         self._builder = builder
         self._judge = judge
-        self._habits = habits
+        self._settings = settings
         self._starting = list(table.operands)
         self._tried: list[list[Couple]] = []
         self._scores: list[float] = []
@@ -45,18 +47,18 @@ class Search:
 
     def iterate(self) -> list[Operand]:
         """Rounds in which each new feature joins the operands. Returns the features at the best score."""
-        habits, judge, table = self._habits, self._judge, self._table
-        for turn in self._turns(habits.rounds):
+        settings, judge, table = self._settings, self._judge, self._table
+        for turn in self._turns(settings.rounds):
             rows = self._fresh_sample(turn)
             judge.look_at(rows, turn)
             residuals = judge.residuals(turn)
             singles: list[Operand] = []
             if residuals is None:
-                couples = list(table.best(habits.pairs))
+                couples = list(table.best(settings.pairs))
             else:
                 couples, singles = self._guided_by(residuals, turn)
-            winners = self._builder.combined(couples, rows, habits.per_pair)[: habits.breadth]
-            winners = self._builder.reshaped(winners, singles, rows, habits.per_pair)[: habits.width]
+            winners = self._builder.combined(couples, rows, settings.per_pair)[: settings.breadth]
+            winners = self._builder.reshaped(winners, singles, rows, settings.per_pair)[: settings.width]
             before = judge.features
             self._offer(winners)
             if residuals is None:
@@ -67,19 +69,23 @@ class Search:
 
     def expand_and_reduce(self, share: float) -> list[Operand]:
         """Build every candidate of the top `share` of pairs at once, then keep the best while they help."""
-        habits, rows = self._habits, self._fresh_sample(0)
+        settings, rows = self._settings, self._fresh_sample(0)
         self._judge.look_at(rows, 0)
         couples = list(self._table.best(math.ceil(share * len(self._table))))
-        winners = self._builder.combined(couples, rows, habits.per_pair)[: habits.rounds * habits.width]
+        winners = self._builder.combined(couples, rows, settings.per_pair)[: settings.rounds * settings.width]
         # What a column gains by being bent is no interaction, so pruning the pairs must not lose it.
-        winners = self._builder.reshaped(winners, self._starting, rows, habits.per_pair)
-        for turn in self._turns(min(habits.rounds, math.ceil(len(winners) / habits.width))):
-            self._offer(winners[turn * habits.width : (turn + 1) * habits.width])
+        winners = self._builder.reshaped(winners, self._starting, rows, settings.per_pair)
+        for turn in self._turns(min(settings.rounds, math.ceil(len(winners) / settings.width))):
+            self._offer(winners[turn * settings.width : (turn + 1) * settings.width])
         return self._judge.kept(self._best[1])
 
     def _turns(self, most: int) -> Iterator[int]:
         for turn in range(most):
-            if self._clock.is_up() or self._judge.gave_up or has_stalled(self._scores, self._habits.patience):
+            if (
+                self._deadline.is_up()
+                or self._judge.gave_up
+                or has_stalled(self._scores, self._settings.patience)
+            ):
                 return
             progress.advance(TITLE, turn / most)
             yield turn
@@ -88,35 +94,35 @@ class Search:
         weights = self._judge.emphasis(turn)
         rows = np.flatnonzero(weights)
         arrivals = self._random.exponential(size=len(rows)) / weights[rows]
-        return np.sort(rows[np.argsort(arrivals)[: self._habits.sample]])
+        return np.sort(rows[np.argsort(arrivals)[: self._settings.sample]])
 
     def _ranked_rows(self, operands: int) -> slice:
         """A fresh stretch of as many rows as the number of pairs allows."""
-        size = max(_RANKED_CELLS // operands**2, self._habits.sample)
+        size = max(_RANKED_CELLS // operands**2, self._settings.sample)
         start = self._random.integers(max(self._judge.rows - size, 0) + 1)
         return slice(start, min(start + size, self._judge.rows))
 
     def _guided_by(self, residuals: np.ndarray, turn: int) -> tuple[list[Couple], list[Operand]]:
         """Untried pairs that interact on the target, and then the pairs that explain what is left of it."""
-        habits, features = self._habits, self._judge.features
-        on_target, simple = habits.mixes[turn % len(habits.mixes)]
-        couples = list(self._table.best(math.ceil(habits.pairs * on_target)))
+        settings, features = self._settings, self._judge.features
+        on_target, simple = settings.mixes[turn % len(settings.mixes)]
+        couples = list(self._table.best(math.ceil(settings.pairs * on_target)))
         self._table.remove(couples)
         room = max(_WATCHED - len(self._starting), _WATCHED // 2)
         watched = np.sort(self._random.permutation(len(features))[:room])
         operands = [*self._starting, *(features[position] for position in watched)]
         rows = self._ranked_rows(len(operands))
-        ranking = ResidualRanking(operands, residuals, rows, habits.limits)
+        ranking = ResidualRanking(operands, residuals, rows, settings.limits)
         plain = (c for c in ranking.couples if not (c[0].is_built or c[1].is_built) and c not in couples)
-        couples += varied(plain, int(habits.pairs * simple))
+        couples += varied(plain, int(settings.pairs * simple))
         resting = {couple for earlier in (*self._tried[-_REST:], couples) for couple in earlier}
-        couples += varied((c for c in ranking.couples if c not in resting), habits.pairs - len(couples))
+        couples += varied((c for c in ranking.couples if c not in resting), settings.pairs - len(couples))
         self._tried.append(couples)
-        return couples, ranking.singles[: habits.width]
+        return couples, ranking.singles[: settings.width]
 
     def _offer(self, winners: Sequence[Candidate]) -> None:
         judge = self._judge
-        if winners and not self._clock.is_up():
+        if winners and not self._deadline.is_up():
             finished = {feature.formula: feature for feature in self._builder.finished(winners)}
             known = {feature.formula for feature in judge.features}
             if new := [feature for formula, feature in finished.items() if formula not in known]:

@@ -30,7 +30,7 @@ class PairTable:
 
     def __init__(self, task: Task, estimator: str, limits: Limits) -> None:
         self.operands: list[Operand] = []
-        self._clock = task.clock
+        self._deadline = task.deadline
         self._is_binned = estimator == "binned"
         self._limits = limits
         self._columns: list[np.ndarray] = []
@@ -63,7 +63,7 @@ class PairTable:
         )
         columns = np.array(self._columns)
         for start in range(0, len(pairs), batch):
-            if self._clock.is_up():
+            if self._deadline.is_up():
                 return
             found = measure(columns, pairs[start : start + batch], self._target)
             self._pairs = np.r_[self._pairs, pairs[start : start + batch]]

@@ -12,7 +12,7 @@ from sqlfe.features.records import Pair
 from sqlfe.formula.operators import arithmetic
 from sqlfe.formula.plainness import intricacy
 from sqlfe.formula.wording import notation
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
 from sqlfe.scoring.linear import one_thread
@@ -22,12 +22,12 @@ from sqlfe.search.candidates.redundancy import without_near_copies
 from sqlfe.search.stages import trees
 from sqlfe.search.stages.interactions import groups, loop
 from sqlfe.search.stages.interactions.candidates import Builder
-from sqlfe.search.stages.interactions.judges import Habits, Judge, ModelJudge
+from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings, ModelJudge
 from sqlfe.search.stages.interactions.linear_judge import LinearJudge
+from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.pairs import ESTIMATORS, PairTable
 from sqlfe.search.stages.interactions.tree_judge import TreeJudge
-from sqlfe.search.stages.interactions.workbench import Workbench
 from sqlfe.search.task.settings import check_choice, check_number, check_whole, chosen_operators
 from sqlfe.search.task.task import Task
 
@@ -96,12 +96,14 @@ class Interactions:
         if len(task.y) < _MIN_ROWS or not (operands := starting_operands(pool, self.columns)):
             return []
         with one_thread():
-            judge, habits = self._judge(pool.task, operands)
-            table = PairTable(task, self.estimator, habits.limits)
+            judge, settings = self._judge(pool.task, operands)
+            table = PairTable(task, self.estimator, settings.limits)
             table.extend(operands)
             pool.log.interactions = [pair for pair in ranked(table, _REPORTED_PAIRS) if pair.information > 0]
-            builder = Builder(Workbench(task.context), judge, self._allowed(pool), habits.size, task.clock)
-            search = loop.Search(task, table, builder, judge, habits)
+            builder = Builder(
+                LocalEvaluator(task.context), judge, self._allowed(pool), settings.size, task.deadline
+            )
+            search = loop.Search(task, table, builder, judge, settings)
             features = search.expand_and_reduce(self.share) if self.mode == "expand" else search.iterate()
         pool.log.candidates += builder.tried - len(features)
         for feature in features:
@@ -109,17 +111,17 @@ class Interactions:
         prices = {feature.formula: feature.price for feature in features}
         return pool.scored(prices, "interactions", informative_only=False, vouched=True)
 
-    def _judge(self, task: Task, operands: Sequence[Operand]) -> tuple[Judge, Habits]:
-        settings = {
+    def _judge(self, task: Task, operands: Sequence[Operand]) -> tuple[InteractionJudge, LoopSettings]:
+        stated = {
             name: getattr(self, name) for name in ("pairs", "patience", "rounds", "order", "size", "sample")
         }
-        given = {name: value for name, value in settings.items() if value is not None}
+        given = {name: value for name, value in stated.items() if value is not None}
         if not isinstance(task.model, str):
-            habits = ModelJudge.habits._replace(**given)
-            return ModelJudge(task, operands, habits, self.metric), habits
+            settings = ModelJudge.settings._replace(**given)
+            return ModelJudge(task, operands, settings, self.metric), settings
         fast = LinearJudge if task.model == "linear" else TreeJudge
-        habits = fast.habits._replace(**given)
-        return fast(task, operands, habits), habits
+        settings = fast.settings._replace(**given)
+        return fast(task, operands, settings), settings
 
     def _allowed(self, pool: Pool) -> set[str]:
         allowed = set(chosen_operators("Interactions", self.operators, OPERATORS))
@@ -129,7 +131,7 @@ class Interactions:
         return allowed
 
 
-def default_stage(root: Place) -> Interactions:
+def default_stage(root: Scope) -> Interactions:
     """Beside related tables most of the signal is in aggregates, so this stage takes one brief look."""
     if root.children:
         return Interactions(pairs=8, rounds=1, sample=1_500, columns=16, size=2)
@@ -147,7 +149,7 @@ def starting_operands(pool: Pool, most: int) -> list[Operand]:
         plain = sorted(best_first(built.intersection(entries)), key=lambda entry: intricacy(entry.formula))
         kept = without_near_copies([e for e in plain if e in judged or intricacy(e.formula) <= 1], _ALIKE)
         entries = [*(entry for entry in entries if entry not in built), *kept]
-    if len(entries) > most and not task.clock.is_up():
+    if len(entries) > most and not task.deadline.is_up():
         rows = slice(min(_FILTER_CELLS // len(entries), 300 * most))
         codes = np.array([entry.codes[rows] for entry in entries], np.float32)
         targets = gradients_of(Residuals.of_prior(task.y[rows], len(task.classes)))
@@ -155,7 +157,7 @@ def starting_operands(pool: Pool, most: int) -> list[Operand]:
             codes, [entry.is_category for entry in entries], targets, task.seed, trees=min(most, 50)
         )
         entries = [entries[position] for position in np.sort(np.argsort(-gains, kind="stable")[:most])]
-    if task.clock.is_up():
+    if task.deadline.is_up():
         return []
     values = pool.evaluator.values(entry.formula for entry in entries)
     return [Operand(entry.formula, values[entry.formula], entry.price) for entry in entries]

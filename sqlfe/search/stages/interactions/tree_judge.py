@@ -11,7 +11,7 @@ import numpy as np
 from sqlfe.scoring.boosting import Fit, cross_fit
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
-from sqlfe.search.stages.interactions.judges import Habits, Judge, simplified_target
+from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings, simplified_target
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.recipes import TREES
 from sqlfe.search.task.task import Task
@@ -24,9 +24,9 @@ _ROUND_NATS = 2
 _GLANCE_ROWS = 256
 
 
-class TreeJudge(Judge):
+class TreeJudge(InteractionJudge):
     family = TREES
-    habits = Habits(
+    settings = LoopSettings(
         pairs=24,
         mixes=((1 / 2, 0), (0, 1 / 2)),
         per_pair=2,
@@ -39,15 +39,15 @@ class TreeJudge(Judge):
         favour=3,
     )
 
-    def __init__(self, task: Task, operands: Sequence[Operand], habits: Habits) -> None:
-        self._y, self._classes = simplified_target(task, habits.sample)
+    def __init__(self, task: Task, operands: Sequence[Operand], settings: LoopSettings) -> None:
+        self._y, self._classes = simplified_target(task, settings.sample)
         self.rows = len(self._y)
         self._seed = task.seed
         folds = task.folds[: self.rows]
         self._folds = task.boosting_folds[: self.rows]
         self._seen = folds < folds.max()
         self._offers = 0
-        self._most = int(np.clip(self.rows // 40, habits.width + 4, 40))
+        self._most = int(np.clip(self.rows // 40, settings.width + 4, 40))
         self._starting = tuple(operands)
         self._prior = Residuals.of_prior(self._y, self._classes)
         self._first = self._fit = self._fitted(())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlfe.formula import timing
 from sqlfe.formula.nodes import Aggregate, Column, Link, Node, Recency, Route, call
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.steps import Map, Step, told_apart
+from sqlfe.paths.graph import Edge, JoinGraph, told_apart
 from sqlfe.schema import Field, Relationship, Role, Storage, Table
 
 MAX_DEPTH = 8
@@ -26,26 +26,26 @@ Used = tuple[Relationship, ...]
 
 class Child(NamedTuple):
     route: Route
-    place: "Place"
+    scope: "Scope"
 
 
 class Lookup(NamedTuple):
     via: Route
     table: str
     used: Used
-    last: Step | None
+    last: Edge | None
     fans_out: bool
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Scope:
     """A table at the end of `path`, a series of one-to-many routes from the root, with its lookups.
 
     A path takes each relationship once. Below the root, a parent leads only to further parents:
     its other children would multiply the rows.
     """
 
-    map: Map
+    graph: JoinGraph
     table: str
     depth_left: int = MAX_DEPTH
     path: tuple[Route, ...] = ()
@@ -62,15 +62,15 @@ class Place:
         ]
         found += [level for value in found if isinstance(value, Column) and (level := self._level(value))]
         for history in self.histories:
-            if (clock := history.place.clock) is not None:
-                current = (value for value in history.place.values if value.kind is not Kind.TIME)
+            if (clock := history.scope.clock) is not None:
+                current = (value for value in history.scope.values if value.kind is not Kind.TIME)
                 found += [Aggregate("Latest", (value, Recency(clock)), history.route) for value in current]
         return found
 
     def _level(self, column: Column) -> Node | None:
         """An ordered category's place in its order, which can be averaged and compared."""
         levels = (
-            self.map.wh.levels(self.table_of(column)).get(column.name)
+            self.graph.wh.levels(self.table_of(column)).get(column.name)
             if column.kind is Kind.CATEGORY
             else None
         )
@@ -81,7 +81,7 @@ class Place:
     @property
     def own_columns(self) -> list[Column]:
         """The numbers and categories of this table that a model can take as they are stored."""
-        later = () if self.path else self.map.context.later
+        later = () if self.path else self.graph.context.later
         stored = (value for value in self.values if isinstance(value, Column) and not value.via)
         return [column for column in stored if column.kind is not Kind.TIME and column.name not in later]
 
@@ -108,7 +108,7 @@ class Place:
     def identifiers(self) -> list[Column]:
         """This table's references to other things, which can be counted and compared as categories."""
         ours = set(self.path[-1][-1].other) if self.path else set()
-        key = self.map.context.schema.table(self.table).key
+        key = self.graph.context.schema.table(self.table).key
         found = {
             field.name: Column(field.name, Kind.CATEGORY)
             for field in self._fields(self.lookups[0])
@@ -116,35 +116,35 @@ class Place:
             and not field.storage.is_time
             and field.name not in ours
             and (field.name,) != key
-            and (self.table, field.name) != (self.map.context.root, self.map.context.target)
+            and (self.table, field.name) != (self.graph.context.root, self.graph.context.target)
         }
         # A reference to a later row, such as a refund, must not show before that row does.
-        for step in self.map.steps(self.table):
-            link = step.link
-            if step.upward and step.single and self.map.context.time_of(link.table):
+        for edge in self.graph.edges(self.table):
+            link = edge.link
+            if edge.upward and edge.single and self.graph.context.time_of(link.table):
                 for own, other in zip(link.own, link.other, strict=True):
-                    if found.pop(own, None) and self.map.may_enter(link.table):
+                    if found.pop(own, None) and self.graph.may_enter(link.table):
                         found[own] = Column(other, Kind.CATEGORY, (link,))
         return list(found.values())
 
     @cached_property
     def clock(self) -> Column | None:
         """When a row became known, if its table or a parent says."""
-        schema = self.map.context.schema
+        schema = self.graph.context.schema
         for via in ((), *(self.path[-1][-1].dated_by if self.path else ())):
             table = schema.table(via[-1].table if via else self.table)
-            if table.time and (table.name, table.time) not in self.map.excluded:
+            if table.time and (table.name, table.time) not in self.graph.excluded:
                 return Column(table.time, Kind.TIME, via)
         return None
 
     def column(self, via: Route, name: str) -> Column:
         """A column of this row or of a lookup, of the kind that a search would give it."""
-        table = self.map.context.schema.table(via[-1].table if via else self.table)
+        table = self.graph.context.schema.table(via[-1].table if via else self.table)
         field = table.field(name)
         return Column(name, self._kind_of(table, field) or Kind.CATEGORY, via)
 
     def field(self, column: Column) -> Field:
-        return self.map.context.schema.table(self.table_of(column)).field(column.name)
+        return self.graph.context.schema.table(self.table_of(column)).field(column.name)
 
     def table_of(self, column: Column) -> str:
         return column.via[-1].table if column.via else self.table
@@ -159,7 +159,7 @@ class Place:
                 for route, used in self._routes_from(lookup):
                     found.setdefault(route, used)
         if not self.path:
-            by_time = ((link,) for link, is_history in self.map.by_time if not is_history)
+            by_time = ((link,) for link, is_history in self.graph.by_time if not is_history)
             found |= {route: () for route in by_time if route not in found}
         # A history keeps its label, and the routes beside it make way.
         every = [*found, *(history.route for history in self.histories if history.route not in found)]
@@ -168,89 +168,91 @@ class Place:
         children = [self._child(route, used) for route, used in zip(routes, found.values(), strict=True)]
         if self.path:
             return children
-        return [child for child in children + self.histories if child.route not in self.map.too_heavy]
+        return [child for child in children + self.histories if child.route not in self.graph.too_heavy]
 
     def _routes_from(self, lookup: Lookup) -> Iterator[tuple[Route, Used]]:
-        for step in self.map.steps(lookup.table):
+        for edge in self.graph.edges(lookup.table):
             # An excluded parent is never joined, but its children still share this row's key.
-            is_left_out = step.upward and step.link.table in self.map.excluded
-            is_versioned = step.is_history and self._is_open(step, lookup.used)
-            if not self.path and (is_versioned or (is_left_out and step.relationship not in lookup.used)):
-                yield from self._siblings(lookup.via, step, (*lookup.used, step.relationship))
-            if not step.upward and not step.single and self._is_open(step, lookup.used):
+            is_left_out = edge.upward and edge.link.table in self.graph.excluded
+            is_versioned = edge.is_history and self._is_open(edge, lookup.used)
+            if not self.path and (is_versioned or (is_left_out and edge.relationship not in lookup.used)):
+                yield from self._siblings(lookup.via, edge, (*lookup.used, edge.relationship))
+            if not edge.upward and not edge.single and self._is_open(edge, lookup.used):
                 above = lookup.last if lookup.last and lookup.last.upward else None
-                shortcut = above and set(step.link.own) == set(above.link.other)
+                shortcut = above and set(edge.link.own) == set(above.link.other)
                 source = None if above else lookup.table
-                if not shortcut and (link := self.map.dating.dated(step.link, source)):
-                    yield (*lookup.via, link), (*lookup.used, step.relationship)
+                if not shortcut and (link := self.graph.dating.dated(edge.link, source)):
+                    yield (*lookup.via, link), (*lookup.used, edge.relationship)
         if lookup.last and lookup.last.upward:
             yield from self._siblings(lookup.via[:-1], lookup.last, lookup.used)
         if not self.path:
-            yield from (((*lookup.via, link), lookup.used) for link in self.map.sharing(lookup.table))
+            yield from (((*lookup.via, link), lookup.used) for link in self.graph.sharing(lookup.table))
 
-    def _siblings(self, via: Route, up: Step, used: Used) -> Iterator[tuple[Route, Used]]:
+    def _siblings(self, via: Route, up: Edge, used: Used) -> Iterator[tuple[Route, Used]]:
         """The children of the parent that `up` leads to, joined without it on the key they share."""
         ours = dict(zip(up.link.other, up.link.own, strict=True))
-        for step in self.map.steps(up.link.table):
-            is_own_history = step.relationship == up.relationship and not via and not self.path
-            is_open = self._is_open(step, () if is_own_history else used)
-            if is_open and not step.upward and not step.single and set(step.link.own) == ours.keys():
-                label = f"earlier_{step.link.table}" if is_own_history else step.link.table
+        for edge in self.graph.edges(up.link.table):
+            is_own_history = edge.relationship == up.relationship and not via and not self.path
+            is_open = self._is_open(edge, () if is_own_history else used)
+            if is_open and not edge.upward and not edge.single and set(edge.link.own) == ours.keys():
+                label = f"earlier_{edge.link.table}" if is_own_history else edge.link.table
                 direct = Link(
-                    step.link.table, tuple(ours[key] for key in step.link.own), step.link.other, label
+                    edge.link.table, tuple(ours[key] for key in edge.link.own), edge.link.other, label
                 )
-                if link := self.map.dating.dated(direct, None):
-                    yield (*via, link), (*used, step.relationship)
+                if link := self.graph.dating.dated(direct, None):
+                    yield (*via, link), (*used, edge.relationship)
 
     @cached_property
     def histories(self) -> list[Child]:
         """The tables whose latest row before the cutoff is the current one."""
         versions = [
-            self._child((*lookup.via, step.link), (*lookup.used, step.relationship))
+            self._child((*lookup.via, edge.link), (*lookup.used, edge.relationship))
             for lookup in self.lookups
-            for step in self.map.steps(lookup.table)
-            if step.is_history and self._is_open(step, lookup.used) and len(self.path) < MAX_DEPTH
+            for edge in self.graph.edges(lookup.table)
+            if edge.is_history and self._is_open(edge, lookup.used) and len(self.path) < MAX_DEPTH
         ]
-        by_time = () if self.path else self.map.by_time
+        by_time = () if self.path else self.graph.by_time
         return versions + [self._child((link,), ()) for link, is_history in by_time if is_history]
 
     def _child(self, route: Route, used: Used) -> Child:
-        return Child(route, Place(self.map, route[-1].table, self.depth_left - 1, (*self.path, route), used))
+        return Child(
+            route, Scope(self.graph, route[-1].table, self.depth_left - 1, (*self.path, route), used)
+        )
 
     @cached_property
     def lookups(self) -> list[Lookup]:
         found = [Lookup((), self.table, self.used, None, True)]
         for lookup in found:
-            for step in self.map.steps(lookup.table):
-                if step.single and self._is_open(step, lookup.used) and len(found) <= MAX_LOOKUPS:
-                    fans_out = lookup.fans_out and not (step.upward and self.path)
-                    used = (*lookup.used, step.relationship)
-                    found.append(Lookup((*lookup.via, step.link), step.link.table, used, step, fans_out))
+            for edge in self.graph.edges(lookup.table):
+                if edge.single and self._is_open(edge, lookup.used) and len(found) <= MAX_LOOKUPS:
+                    fans_out = lookup.fans_out and not (edge.upward and self.path)
+                    used = (*lookup.used, edge.relationship)
+                    found.append(Lookup((*lookup.via, edge.link), edge.link.table, used, edge, fans_out))
         nearest = {lookup.table: len(lookup.via) for lookup in reversed(found[1:])}
         shortest = [lookup for lookup in found if len(lookup.via) <= nearest.get(lookup.table, 0)]
         return shortest if len(found) - len(shortest) > MAX_DETOURS else found
 
-    def _is_open(self, step: Step, used: Used) -> bool:
-        r = step.relationship
+    def _is_open(self, edge: Edge, used: Used) -> bool:
+        r = edge.relationship
         if r.parent == r.child:
             # Without a cutoff, rows that the root itself names are no more secret than any other table's.
-            may_enter = self.map.may_enter(r.child) or not (
-                self.map.context.cutoff or r.child in self.map.excluded
+            may_enter = self.graph.may_enter(r.child) or not (
+                self.graph.context.cutoff or r.child in self.graph.excluded
             )
             return used.count(r) < 2 and may_enter
-        return r not in used and self.map.may_enter(step.link.table)
+        return r not in used and self.graph.may_enter(edge.link.table)
 
     def _fields(self, lookup: Lookup) -> list[Field]:
-        context, is_root_row = self.map.context, not self.path and not lookup.via
+        context, is_root_row = self.graph.context, not self.path and not lookup.via
         return [
             field
             for field in context.schema.table(lookup.table).fields
-            if (lookup.table, field.name) not in self.map.excluded
+            if (lookup.table, field.name) not in self.graph.excluded
             and timing.may_read(context, lookup.table, field.name, is_root_row=is_root_row)
         ]
 
     def _kind(self, field: Field, lookup: Lookup) -> Kind | None:
-        context = self.map.context
+        context = self.graph.context
         if not lookup.via and not self.path and field.name == context.cutoff:
             return None
         is_join_key = self.path and not lookup.via and field.name in self.path[-1][-1].other
@@ -259,7 +261,7 @@ class Place:
         return self._kind_of(context.schema.table(lookup.table), field)
 
     def _kind_of(self, table: Table, field: Field) -> Kind | None:
-        if (table.name, field.name) == (self.map.context.root, self.map.context.target):
+        if (table.name, field.name) == (self.graph.context.root, self.graph.context.target):
             return Kind.NUMBER if field.storage.is_number else Kind.CATEGORY
         if field.storage is not Storage.OTHER and field.name == table.time:
             return Kind.TIME

@@ -17,7 +17,7 @@ from sqlfe.computing.requests import OWNER, Path, Requests
 from sqlfe.formula.nodes import Aggregate, Cutoff, Node, Route, call, walk
 from sqlfe.search.candidates.values import Values
 from sqlfe.search.candidates.windows import ROUND_DAYS, ROUND_WEEKS, Window, fitting_windows
-from sqlfe.search.task.frequencies import CALENDAR, Tally, tallies
+from sqlfe.search.task.frequencies import CALENDAR, ValueCounts, value_counts
 
 SAMPLE_ROWS = 10_000
 # However many rows the first examples have, no more are counted.
@@ -29,7 +29,7 @@ _WIDE = 8
 _SCHEDULED_GAPS = 3
 
 
-class Survey:
+class Profiler:
     def __init__(
         self, examples: Examples, countable: int = _COUNTED_EXAMPLES, fewer: Mapping[Route, int] | None = None
     ) -> None:
@@ -80,15 +80,15 @@ class Survey:
         """
         if new := [value for value in dict.fromkeys(values) if (path, value) not in self._samples]:
             named = {f"v{position}": value for position, value in enumerate(new)}
-            found = self._tallied(path, named | ({CALENDAR: calendar} if calendar else {}))
+            found = self._counted_values(path, named | ({CALENDAR: calendar} if calendar else {}))
             seen: set[bytes] = set()
             for name, value in named.items():
-                tally = found[name]
-                self._samples[path, value], patterns = tally.repeated(), tally.patterns()
+                counted = found[name]
+                self._samples[path, value], patterns = counted.repeated(), counted.patterns()
                 if (
                     patterns[0] in seen
-                    or len(tally.counts) < 2
-                    or (calendar and tally.follows(found[CALENDAR]))
+                    or len(counted.counts) < 2
+                    or (calendar and counted.follows(found[CALENDAR]))
                 ):
                     self._redundant.add((path, value))
                 seen.update(patterns)
@@ -99,18 +99,18 @@ class Survey:
         self.sample(path, values)
         return [value for value in values if (path, value) not in self._redundant]
 
-    def _tallied(self, path: Path, named: Mapping[str, Node]) -> dict[str, Tally]:
+    def _counted_values(self, path: Path, named: Mapping[str, Node]) -> dict[str, ValueCounts]:
         examples = self._examples.take(slice(self._examples_read(path)))
         engine = examples.wh.engine
         with engine.scratch():
             rows = Requests.of(examples, path, named.values()).related(path, named)
             if path not in self._share_drawn:
                 first = syntax.select({n: column(n) for n in named}, rows, limit=MOST_ROWS + 1)
-                found = tallies(engine, first, named)
+                found = value_counts(engine, first, named)
                 if found["v0"].counts.sum() <= MOST_ROWS:
                     return found
                 self._share_drawn[path] = MOST_ROWS / engine.count(rows)
-            return tallies(engine, _drawn(rows, named, self._share_drawn[path], engine.dialect), named)
+            return value_counts(engine, _drawn(rows, named, self._share_drawn[path], engine.dialect), named)
 
 
 def _drawn(rows: exp.Select, named: Mapping[str, Node], share: float, dialect: str) -> exp.Select:

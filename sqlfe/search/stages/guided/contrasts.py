@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sqlfe.formula.nodes import Aggregate, Call, Column, Link, Node, call
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.search.candidates.pool import Pool, best_first
 from sqlfe.search.candidates.redundancy import without_near_copies
 from sqlfe.search.candidates.time_values import CALENDAR
@@ -17,7 +17,7 @@ _MIRRORED = 40
 _ALIKE = 0.9
 
 
-def contrasts(pool: Pool, root: Place, on_root: Sequence[Priced] = ()) -> Iterator[Priced]:
+def contrasts(pool: Pool, root: Scope, on_root: Sequence[Priced] = ()) -> Iterator[Priced]:
     """Differences of the parent's numbers `on_root`. Of the best formulas so far, ratios too."""
     starts = [child.route[0] for child in root.children] + [lookup.via[0] for lookup in root.lookups[1:]]
     pairs = permutations(dict.fromkeys(starts), 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sqlfe.formula.nodes import Node
 from sqlfe.scoring.gain import Residuals
-from sqlfe.search.stages.guided.subjects import Selection, Subject
+from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
 
 # A complicated formula has to earn more, but not its whole price: the final selection looks again.
 PRICE_SHARE = 0.5
@@ -17,14 +17,14 @@ _STEP_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Nominee:
-    """`where` selects a `share` of the `subject`'s rows."""
+class Proposal:
+    """`where` selects a `share` of the `related` rows."""
 
     formula: Node
     price: float
     codes: np.ndarray
     is_category: bool = False
-    subject: Subject | None = None
+    related: RelatedTable | None = None
     where: Selection = ()
     share: float = 1.0
 
@@ -32,23 +32,23 @@ class Nominee:
         return residuals.gain(self.codes, self.is_category) - PRICE_SHARE * self.price
 
 
-def ranked(nominees: Iterable[Nominee], residuals: Residuals) -> list[tuple[float, Nominee]]:
-    merits = ((round(nominee.merit(residuals), 6), nominee) for nominee in nominees)
+def ranked(proposals: Iterable[Proposal], residuals: Residuals) -> list[tuple[float, Proposal]]:
+    merits = ((round(proposal.merit(residuals), 6), proposal) for proposal in proposals)
     return sorted(merits, key=lambda pair: (-pair[0], pair[1].price))
 
 
-def choose(shortlist: list[tuple[float, Nominee]], residuals: Residuals, most: int) -> list[Nominee]:
+def choose(shortlist: list[tuple[float, Proposal]], residuals: Residuals, most: int) -> list[Proposal]:
     """The best of a `ranked` list, then the best on what that leaves, and so on."""
     waiting = [pair for pair in shortlist if pair[0] > 0]
-    chosen: list[Nominee] = []
+    chosen: list[Proposal] = []
     while waiting and len(chosen) < most:
         # Merits seldom rise, so only the leader needs a fresh one.
-        _, nominee = waiting.pop(0)
-        merit = round(nominee.merit(residuals), 6)
+        _, proposal = waiting.pop(0)
+        merit = round(proposal.merit(residuals), 6)
         if waiting and merit < waiting[0][0]:
             if merit > 0:
-                insort(waiting, (merit, nominee), key=lambda pair: -pair[0])
+                insort(waiting, (merit, proposal), key=lambda pair: -pair[0])
         elif merit > 0:
-            chosen.append(nominee)
-            residuals = residuals.after(nominee.codes, nominee.is_category, _STEP_SHARE)
+            chosen.append(proposal)
+            residuals = residuals.after(proposal.codes, proposal.is_category, _STEP_SHARE)
     return chosen

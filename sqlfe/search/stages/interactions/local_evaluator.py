@@ -20,7 +20,7 @@ _INPUTS = "operands"
 _ROW = Column("row", Kind.KEY)
 
 
-class Workbench:
+class LocalEvaluator:
     def __init__(self, context: Context) -> None:
         self._context = context
         # One thread keeps the rows in order.

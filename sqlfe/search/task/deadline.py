@@ -15,7 +15,7 @@ _MOST_RESERVED = 5.0
 _GRACE = 0.3
 
 
-class Clock:
+class Deadline:
     """Says when the stages must stop, and remembers whether one did."""
 
     def __init__(self, budget: float | None = None) -> None:

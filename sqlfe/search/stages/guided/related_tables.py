@@ -7,12 +7,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from sqlfe.computing.branch import Branch
 from sqlfe.computing.history import History
-from sqlfe.computing.jobs import branch_width
+from sqlfe.computing.jobs import joined_width
+from sqlfe.computing.joined import JoinedRows
 from sqlfe.formula.nodes import Aggregate, Call, Column, Node, Recency, call
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.plan import needs
 from sqlfe.search.candidates.judge import residuals_of
 from sqlfe.search.candidates.pool import Pool, best_first
@@ -23,9 +23,9 @@ from sqlfe.search.candidates.windows import Window
 from sqlfe.search.stages.guided import splits
 from sqlfe.search.stages.guided.comparisons import against_root
 from sqlfe.search.stages.guided.operators import avoids, left_out
-from sqlfe.search.stages.guided.splits import Split
+from sqlfe.search.stages.guided.splits import RowSplit
 
-MAX_SUBJECTS = 16
+MAX_TABLES = 16
 MAX_NESTED = 6
 # A cube reads about this many rows at most, or this many for each example.
 CUBE_ROWS = 200_000
@@ -42,19 +42,19 @@ Selection = tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class RelatedTable:
     """`sample` holds each usable value on the rows of the first `examples_sampled`. `base_price` names
     the table and an operator. A very wide table leaves some values `unread`. Examples that share these
     rows err alike, and `design_effect` of them are worth one: a test must gain that many times its price."""
 
-    place: Place
-    branch: Branch | History
+    scope: Scope
+    joined: JoinedRows | History
     sample: dict[Node, Values]
     examples_sampled: int
     age: Node | None
     recency: Node | None
     windows: Sequence[Window]
-    splits: Sequence[Split]
+    splits: Sequence[RowSplit]
     base_price: float
     unread: Sequence[Node] = ()
     design_effect: float = 1.0
@@ -72,17 +72,17 @@ class Subject:
     @cached_property
     def window_shares(self) -> dict[Node, float]:
         """The test for each window that may be used, shortest first, with the share of rows that pass it."""
-        if not (self.age and self.place.clock):
+        if not (self.age and self.scope.clock):
             return {}
         ages, offered = self.sample[self.age].data, {test for split in self.splits for test in split.tests}
         shares = {
-            window.test(self.place.clock): float(np.mean(ages <= window.days)) for window in self.windows
+            window.test(self.scope.clock): float(np.mean(ages <= window.days)) for window in self.windows
         }
         return {test: share for test, share in shares.items() if test in offered}
 
     def aggregate(self, op: str, args: tuple[Node, ...] = (), where: Selection = ()) -> Node | None:
         """`op` over this table's rows, as seen from the root. None if it cannot pass the tables between."""
-        *outer, route = self.place.path
+        *outer, route = self.scope.path
         if outer and op not in _OVER_PARTS:
             return None
         formula = Aggregate(op, args, route, where)
@@ -101,118 +101,122 @@ class Subject:
     @property
     def affordable_share(self) -> float:
         """The share of the rows that one cube may read."""
-        return max(CUBE_ROWS, CUBE_ROWS_EACH * len(self.branch.owners)) / self.branch.size
+        return max(CUBE_ROWS, CUBE_ROWS_EACH * len(self.joined.owners)) / self.joined.size
 
     @property
     def is_large(self) -> bool:
         return self.affordable_share < 0.5
 
-    def rows_for(self, share: float) -> Branch | History:
+    def rows_for(self, share: float) -> JoinedRows | History:
         """The rows to read for a cube that selects this `share` of them. It may store a table."""
-        return self._thinned if share > 2 * self.affordable_share else self.branch
+        return self._thinned if share > 2 * self.affordable_share else self.joined
 
     @cached_property
-    def _thinned(self) -> Branch | History:
-        return self.branch.thinned(round(self.affordable_share * self.branch.size))
+    def _thinned(self) -> JoinedRows | History:
+        return self.joined.thinned(round(self.affordable_share * self.joined.size))
 
 
-def subjects(
-    pool: Pool, root: Place, enabled: Collection[str], windows: Sequence[Window] | None
-) -> list[Subject]:
+def related_tables(
+    pool: Pool, root: Scope, enabled: Collection[str], windows: Sequence[Window] | None
+) -> list[RelatedTable]:
     """The nearest related tables that have rows."""
-    places = [child.place for child in root.children]
-    for place in places:
-        if len(places) < MAX_SUBJECTS:
-            places += [child.place for child in place.children][: MAX_SUBJECTS - len(places)]
-    price = pool.task.base_price + math.log(max(len(places), 1) * 10)
-    in_time = (place for place in places if not pool.task.clock.is_up())
-    found = (_subject(pool, root, place, enabled, windows, price) for place in in_time)
-    return [subject for subject in found if subject.branch.size]
+    scopes = [child.scope for child in root.children]
+    for scope in scopes:
+        if len(scopes) < MAX_TABLES:
+            scopes += [child.scope for child in scope.children][: MAX_TABLES - len(scopes)]
+    price = pool.task.base_price + math.log(max(len(scopes), 1) * 10)
+    in_time = (scope for scope in scopes if not pool.task.deadline.is_up())
+    found = (_related_table(pool, root, scope, enabled, windows, price) for scope in in_time)
+    return [related for related in found if related.joined.size]
 
 
-def _subject(
+def _related_table(
     pool: Pool,
-    root: Place,
-    place: Place,
+    root: Scope,
+    scope: Scope,
     enabled: Collection[str],
     given: Sequence[Window] | None,
     price: float,
-) -> Subject:
-    survey, path, clock, age = pool.evaluator.survey, place.path, place.clock, age_of(place)
+) -> RelatedTable:
+    profiler, path, clock, age = pool.evaluator.profiler, scope.path, scope.clock, age_of(scope)
     timed = [age] if age else []
-    spans = durations(place) if "DaysBetween" in enabled else []
+    spans = durations(scope) if "DaysBetween" in enabled else []
     # A test on the date of an event mostly stands for its age, and would not hold at the next cutoff.
     dates = ("YearDay", "MonthDay", "Month") if age else ("YearDay", "MonthDay")
-    plain = usable_values(survey, place, set(enabled).difference(dates), [*spans, *place.identifiers])
-    promising = _most_promising(pool, place, plain, left_out(enabled))
-    width = branch_width(pool.evaluator.examples, path[-1])
+    plain = usable_values(profiler, scope, set(enabled).difference(dates), [*spans, *scope.identifiers])
+    promising = _most_promising(pool, scope, plain, left_out(enabled))
+    width = joined_width(pool.evaluator.examples, path[-1])
     values = [*timed, *promising[:width]]
-    sample = survey.sample(path, values)
-    found: list[Split] = []
+    sample = profiler.sample(path, values)
+    found: list[RowSplit] = []
     windows: Sequence[Window] = ()
     if age and clock:
-        windows = survey.windows(path, age) if given is None else given
+        windows = profiler.windows(path, age) if given is None else given
         if windows and "Within" in enabled:
             found.append(splits.ladder([window.test(clock) for window in windows]))
     recency = None
-    if clock and len(path) == 1 and (rows_each := survey.rows_each(path[0])) <= _RANKED_ROWS_EACH:
+    if clock and len(path) == 1 and (rows_each := profiler.rows_each(path[0])) <= _RANKED_ROWS_EACH:
         recency = Recency(clock)
         if "LastRows" in enabled:
             counts = (rows for rows in _LAST_ROWS if rows <= max(1, rows_each))
             found.append(splits.ladder([call("LastRows", recency, rows) for rows in counts]))
     if "Selection" in enabled:
-        found += [splits.choices([test]) for test in against_root(root, place)]
+        found += [splits.choices([test]) for test in against_root(root, scope)]
         found += filter(None, (splits.by_values(value, sample[value]) for value in sample if value != age))
     tested = needs.inputs(split.arms[0] for split in found if not split.is_time)
     timing = needs.inputs([*filter(None, [recency]), *(arm for s in found if s.is_time for arm in s.arms)])
-    branch = pool.evaluator.prepare(path, list(dict.fromkeys([*sample, *timing, *tested])))
-    sampled = survey.examples_sampled(path)
-    return Subject(place, branch, sample, sampled, age, recency, windows, found, price, promising[width:])
+    joined = pool.evaluator.prepare(path, list(dict.fromkeys([*sample, *timing, *tested])))
+    sampled = profiler.examples_sampled(path)
+    return RelatedTable(
+        scope, joined, sample, sampled, age, recency, windows, found, price, promising[width:]
+    )
 
 
-def with_design_effects(tables: Sequence[Subject], pool: Pool) -> list[Subject]:
+def with_design_effects(tables: Sequence[RelatedTable], pool: Pool) -> list[RelatedTable]:
     """`tables`, each with how alike the judge errs on the examples that have one key there."""
     residuals, found = cache(lambda: residuals_of(pool)), []
-    for subject in tables:
-        route = subject.place.path[0]
+    for related in tables:
+        route = related.scope.path[0]
         keys = [Column(name, Kind.CATEGORY, route[:-1]) for name in route[-1].own]
         codes = [values.data for values in pool.evaluator.values(keys).values()]
         groups = np.unique(codes, axis=1, return_inverse=True)[1].ravel() if codes else None
         if groups is not None and _SHARED * groups.max() < len(groups):
-            subject = replace(subject, design_effect=residuals().design_effect(groups))
-        found.append(subject)
+            related = replace(related, design_effect=residuals().design_effect(groups))
+        found.append(related)
     return found
 
 
-def with_products(subject: Subject, pool: Pool) -> Subject:
-    """`subject` with a product or difference of two columns as its first measure, if that tells more than
+def with_products(related: RelatedTable, pool: Pool) -> RelatedTable:
+    """`related` with a product or difference of two columns as its first measure, if that tells more than
     any one column does. Windows and tests are then tried on it."""
     totals = (
         entry.formula.args[0]
         for entry in best_first(pool.built)
         if isinstance(entry.formula, Aggregate)
-        and (entry.formula.route,) == subject.place.path
+        and (entry.formula.route,) == related.scope.path
         and entry.formula.op in ("Sum", "Mean")
         and not entry.formula.where
     )
     best = next(totals, None)
     if not (isinstance(best, Call) and best.op in ("Multiply", "Subtract")):
-        return subject
-    return replace(subject, sample=pool.evaluator.survey.sample(subject.place.path, [best]) | subject.sample)
+        return related
+    return replace(
+        related, sample=pool.evaluator.profiler.sample(related.scope.path, [best]) | related.sample
+    )
 
 
-def _most_promising(pool: Pool, place: Place, plain: Sequence[Node], banned: frozenset[str]) -> list[Node]:
+def _most_promising(pool: Pool, scope: Scope, plain: Sequence[Node], banned: frozenset[str]) -> list[Node]:
     """`plain` and a few nested aggregates, first those that the best formulas so far read."""
     proven: dict[Node, None] = {}
     for entry in best_first(pool.built):
-        if isinstance(entry.formula, Aggregate) and (entry.formula.route,) == place.path:
+        if isinstance(entry.formula, Aggregate) and (entry.formula.route,) == scope.path:
             proven |= dict.fromkeys(needs.row_values([entry.formula]))
     nested = [
         value
         for value in proven
         if isinstance(value, Aggregate)
         and value not in plain
-        and _depth(value) <= place.depth_left
+        and _depth(value) <= scope.depth_left
         and avoids(value, banned)
     ]
     usable = {*plain, *nested[:MAX_NESTED]}

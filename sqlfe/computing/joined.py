@@ -24,7 +24,7 @@ _ROWS_EACH = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Branch:
+class JoinedRows:
     """A stored table of `size` related rows. Examples that ask for the same rows share them: each
     row's OWNER is the first such example, and `owners` gives that example for all of them.
 
@@ -40,23 +40,25 @@ class Branch:
     @classmethod
     def prepare(
         cls, requests: Requests, path: Sequence[Route], values: Sequence[Node], *, store: bool = True
-    ) -> "Branch":
+    ) -> "JoinedRows":
         """`values` on the rows at the end of a series of routes. Storing them uses up the `requests`."""
         names = {f"v{position}": value for position, value in enumerate(values)}
         examples, route = requests.examples, path[-1]
-        joined = min(_ROWS_EACH * len(examples), requests.most_per_entity * examples.wh.rows(route[-1].table))
-        query = requests.related(path, names, with_codes(examples, route, values, joined))
+        size = min(_ROWS_EACH * len(examples), requests.most_per_entity * examples.wh.rows(route[-1].table))
+        query = requests.related(path, names, with_codes(examples, route, values, size))
         if not store:
             rows = Rows(
                 syntax.as_table(query), [OWNER], {value: column(name) for name, value in names.items()}
             )
             return cls(examples, rows, 0, requests.owners, is_stored=False)
-        branch = cls.of(examples, query, names, requests.owners)
+        joined = cls.of(examples, query, names, requests.owners)
         requests.release()
-        return branch
+        return joined
 
     @classmethod
-    def of(cls, examples: Examples, query: Sql, names: Mapping[str, Node], owners: np.ndarray) -> "Branch":
+    def of(
+        cls, examples: Examples, query: Sql, names: Mapping[str, Node], owners: np.ndarray
+    ) -> "JoinedRows":
         """Store the result of a `query` for OWNER and these values."""
         engine = examples.wh.engine
         rows = stored_rows(engine, query, OWNER, names)
@@ -72,7 +74,7 @@ class Branch:
     def serves(self, aggregate: Aggregate) -> bool:
         return self.covers(needs.row_values([aggregate]))
 
-    def thinned(self, size: int) -> "Branch":
+    def thinned(self, size: int) -> "JoinedRows":
         """About `size` of the rows, chosen by their content. Aggregates over them are only a hint."""
         dialect = self.examples.wh.engine.dialect
         exact = [
@@ -87,7 +89,7 @@ class Branch:
             "SELECT * FROM $rows WHERE $mark % 1024 < $share", rows=self.rows.source, mark=mark, share=share
         )
         rows = replace(self.rows, source=self.examples.wh.engine.store(query))
-        return Branch(self.examples, rows, size, self.owners)
+        return JoinedRows(self.examples, rows, size, self.owners)
 
     def release(self) -> None:
         if self.is_stored:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sqlfe.formula.nodes import Choice, Column, Cutoff, Node, RootValue, call, constant
 from sqlfe.formula.operator import Kind
-from sqlfe.paths.places import Place
+from sqlfe.paths.scopes import Scope
 from sqlfe.schema import Storage
 from sqlfe.scoring.ridge import Folds
 from sqlfe.search.candidates.pool import Pool
@@ -25,14 +25,14 @@ _HASHED_COLUMNS = 3
 _EPOCH = datetime(1970, 1, 1)
 
 
-class Crossing(NamedTuple):
+class CrossFit(NamedTuple):
     """`fold` is the formula for `folds.of`, which holds its values on the training rows."""
 
     fold: Node
     folds: Folds
 
 
-def by_time(task: Task) -> Crossing | None:
+def by_time(task: Task) -> CrossFit | None:
     """Stretches of time. None if most rows come before any label is known."""
     if (times := task.labelled.times) is None:
         return None
@@ -44,30 +44,30 @@ def by_time(task: Task) -> Crossing | None:
     moments = (str(_EPOCH + timedelta(seconds=second)) for second in starts)
     tests = tuple(call("Below", Cutoff(), call("Moment", moment)) for moment in moments)
     fold = Choice(tests, tuple(map(constant, range(len(tests)))), constant(len(tests)))
-    return Crossing(fold, Folds(of, times[:, None] <= np.r_[-np.inf, ends]))
+    return CrossFit(fold, Folds(of, times[:, None] <= np.r_[-np.inf, ends]))
 
 
-def by_entity(pool: Pool, place: Place, values: Sequence[Node]) -> Crossing | None:
-    """A hash of the first columns that part the rows evenly, for weights over `values` at `place`."""
-    for names in _keys(pool, place, values):
+def by_entity(pool: Pool, scope: Scope, values: Sequence[Node]) -> CrossFit | None:
+    """A hash of the first columns that part the rows evenly, for weights over `values` in `scope`."""
+    for names in _keys(pool, scope, values):
         if columns := [Column(name, Kind.CATEGORY) for name in names if _may_hash(pool.task, name)]:
             (found,) = pool.evaluator.values([_hashed(columns)]).values()
             of = found.data.astype(np.intp)
             if np.bincount(of).max() < 0.6 * len(of):
-                fold = _hashed([*map(RootValue, columns)] if place.path else columns)
-                return Crossing(fold, Folds(of, of[:, None] != np.arange(_FOLDS)))
+                fold = _hashed([*map(RootValue, columns)] if scope.path else columns)
+                return CrossFit(fold, Folds(of, of[:, None] != np.arange(_FOLDS)))
     return None
 
 
-def _keys(pool: Pool, place: Place, values: Sequence[Node]) -> Iterator[Sequence[str]]:
+def _keys(pool: Pool, scope: Scope, values: Sequence[Node]) -> Iterator[Sequence[str]]:
     """The root's key comes last, as the rows to be scored may not have one."""
     task, root = pool.task, pool.task.root()
     if task.labelled.entity:
         yield task.labelled.entity
         return
-    yield place.path[0][0].own if place.path else ()
+    yield scope.path[0][0].own if scope.path else ()
     yield [text.name for text in root.texts if not text.via][:1]
-    own = pool.evaluator.values(column for column in root.own_columns if place.path or column not in values)
+    own = pool.evaluator.values(column for column in root.own_columns if scope.path or column not in values)
     distinct = {column: len(np.unique(found.data)) for column, found in own.items()}
     varied = sorted(distinct, key=lambda column: -distinct[column])[:_HASHED_COLUMNS]
     key = task.context.schema.table(root.table).key
@@ -80,7 +80,7 @@ def _may_hash(task: Task, name: str) -> bool:
     """Engines spell times and bytes in different ways."""
     root = task.context.root
     storage = task.context.schema.table(root).field(name).storage
-    return (root, name) not in task.map.excluded and not storage.is_time and storage is not Storage.BINARY
+    return (root, name) not in task.graph.excluded and not storage.is_time and storage is not Storage.BINARY
 
 
 def _hashed(parts: Sequence[Node]) -> Node:

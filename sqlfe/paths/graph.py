@@ -1,4 +1,4 @@
-"""The single steps from one table to another that a task may take."""
+"""The graph of tables and links, with only those edges that a task may take."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from sqlfe.schema import Relationship
 from sqlfe.warehouse import Warehouse
 
 
-class Step(NamedTuple):
+class Edge(NamedTuple):
     """A relationship as seen from one of its ends. A history is a parent with versions."""
 
     relationship: Relationship
@@ -32,8 +32,8 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Map:
-    """The steps that a task may take. `excluded` holds table names and (table, column) pairs.
+class JoinGraph:
+    """The edges that a task may take. `excluded` holds table names and (table, column) pairs.
 
     `too_heavy` are the routes from the root that bring too many rows.
     """
@@ -42,7 +42,7 @@ class Map:
     context: Context
     excluded: frozenset[str | tuple[str, str]]
     too_heavy: frozenset[Route] = frozenset()
-    _steps: dict[str, list[Step]] = field(default_factory=dict, init=False)
+    _edges: dict[str, list[Edge]] = field(default_factory=dict, init=False)
 
     @cached_property
     def dating(self) -> Dating:
@@ -58,14 +58,14 @@ class Map:
         )
         return [each for each in found if self.may_enter(each[0].table) and self._may_take(root, each[0])]
 
-    def steps(self, table: str) -> list[Step]:
-        if table not in self._steps:
-            self._steps[table] = [
-                Step(r, link, upward, self._has_one_parent(r) if upward else self._is_one_to_one(r))
+    def edges(self, table: str) -> list[Edge]:
+        if table not in self._edges:
+            self._edges[table] = [
+                Edge(r, link, upward, self._has_one_parent(r) if upward else self._is_one_to_one(r))
                 for r, link, upward in self._links(table)
                 if self._may_take(table, link)
             ]
-        return self._steps[table]
+        return self._edges[table]
 
     def _may_take(self, table: str, link: Link) -> bool:
         keys = [*((table, name) for name in link.own), *((link.table, name) for name in link.other)]
