@@ -10,10 +10,10 @@ import sqlfe
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Column, Learned, call, walk
 from sqlfe.formula.operator import Kind
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.interactions import groups
 from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
 from sqlfe.search.stages.interactions.operands import Operand
+from sqlfe.search.task.values import Values
 from tests.formulas import close_to, exported, feature_set
 from tests.interactions.tables import noise, operators_of, search, warehouse
 

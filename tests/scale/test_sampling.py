@@ -11,8 +11,8 @@ from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.formula.nodes import Aggregate
 from sqlfe.plan import steps
 from sqlfe.search.candidates.time_values import usable_values
-from sqlfe.search.candidates.windows import Window
 from sqlfe.search.task import costs, fan_out, profiler, sampling
+from sqlfe.search.task.windows import Window
 from tests.formulas import close_to
 from tests.interpreter import interpret
 

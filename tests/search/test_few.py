@@ -14,7 +14,7 @@ from sqlfe.scoring.coarse import bin_numbers
 from sqlfe.scoring.forward import Candidate, forward
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import Grouping
-from sqlfe.search.candidates.values import Values
+from sqlfe.search.task.values import Values
 from tests.bench import formulas_of
 
 USERS = 400

@@ -1,1 +1,1 @@
-"""What every stage works with: formulas' prices and values, the pool that holds them, and the judge."""
+"""What every stage works with: formulas' prices, their evaluator, the pool that holds them, and the judge."""

@@ -12,9 +12,9 @@ from sqlfe.computing.requests import Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.plan import needs
 from sqlfe.search.candidates.scans import Scans
-from sqlfe.search.candidates.values import Values, summed
 from sqlfe.search.task.costs import Costs
 from sqlfe.search.task.profiler import Profiler
+from sqlfe.search.task.values import Values, summed
 
 Result = TypeVar("Result")
 Work = Callable[[Node, Values], Result]

@@ -7,7 +7,7 @@ import numpy as np
 
 from sqlfe.formula.nodes import Node, call
 from sqlfe.scoring.binning import candidate_cuts
-from sqlfe.search.candidates.values import Values
+from sqlfe.search.task.values import Values
 
 FEW_ENTITIES = 9
 

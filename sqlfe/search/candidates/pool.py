@@ -15,8 +15,8 @@ from sqlfe.formula.wording import notation
 from sqlfe.scoring.modl import Partition, partition_categories, partition_numbers
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.candidates.parts import too_few
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.task.task import Task
+from sqlfe.search.task.values import Values
 
 NATIVE = "native"
 GIVEN = "given"

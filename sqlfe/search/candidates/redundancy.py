@@ -7,7 +7,7 @@ import numpy as np
 
 from sqlfe.formula.nodes import Aggregate, Node, walk
 from sqlfe.search.candidates.pool import Entry
-from sqlfe.search.candidates.values import Values
+from sqlfe.search.task.values import Values
 
 COSTLY = ("Median", "Mode", "CountDistinct")
 _ROWS = 4096

@@ -13,13 +13,13 @@ from sqlfe.formula.nodes import Node
 from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.bayes import BayesModel, fit_bayes
 from sqlfe.search.candidates.pool import FIXED, Entry, Pool, Stage, best_first
-from sqlfe.search.candidates.values import Values
-from sqlfe.search.selection.stability import lasting
+from sqlfe.search.candidates.stability import lasting
 from sqlfe.search.stages.aggregates import Aggregates
 from sqlfe.search.stages.guided.stage import Guided
 from sqlfe.search.stages.trees import Trees
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.splitting import HoldoutSplit
+from sqlfe.search.task.values import Values
 
 BAYES = "bayes"
 # Scores are written into SQL, where more digits would only add length.

@@ -16,7 +16,7 @@ from sqlfe.scoring.linear import inputs_of
 from sqlfe.search.candidates.judge import MIN_ROWS, Judge
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
 from sqlfe.search.candidates.redundancy import without_near_copies
-from sqlfe.search.selection.stability import lasting, steadiness
+from sqlfe.search.candidates.stability import lasting, steadiness
 
 # Each unit of intricacy takes this much off a gain, so that the plainer of two near-equals wins.
 PLAINNESS = 0.92

@@ -11,10 +11,10 @@ from sqlfe.formula.nodes import Node
 from sqlfe.scoring import metrics
 from sqlfe.scoring.coarse import compressed, periods, unit_for
 from sqlfe.search.candidates.evaluator import Evaluator
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.task import models
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.splitting import HoldoutSplit, split
+from sqlfe.search.task.values import Values
 
 Interval = tuple[float, float]
 

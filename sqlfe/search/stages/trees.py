@@ -10,7 +10,7 @@ from sqlfe.formula.nodes import Choice, Column, Node, call, constant
 from sqlfe.formula.wording import notation, written
 from sqlfe.scoring.trees import Split, Tree, Variable, grow_trees
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
-from sqlfe.search.selection.stability import lasting
+from sqlfe.search.candidates.stability import lasting
 from sqlfe.search.task.settings import check_whole
 
 STAGE = "trees"

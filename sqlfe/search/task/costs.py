@@ -13,9 +13,9 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Aggregate, Node, Route, call
 from sqlfe.formula.wording import route_name, written
 from sqlfe.plan import needs, steps
-from sqlfe.search.candidates.windows import ROUND_DAYS
 from sqlfe.search.task.fan_out import FanOut
 from sqlfe.search.task.profiler import Profiler
+from sqlfe.search.task.windows import ROUND_DAYS
 
 # Over all labelled rows, a formula may join this many rows, or each stored row a few times.
 MOST_JOINED = 50_000_000

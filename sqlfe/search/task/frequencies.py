@@ -11,7 +11,7 @@ from sqlfe.compiler.syntax import Sql, column, fill, literal, select, star
 from sqlfe.engines.base import Engine
 from sqlfe.formula.nodes import Node
 from sqlfe.formula.operator import Kind
-from sqlfe.search.candidates.values import Values, summed
+from sqlfe.search.task.values import Values, summed
 
 CALENDAR = "calendar"
 

@@ -19,9 +19,9 @@ from sqlfe.features.binding import require_cutoffs
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Cutoff, call
 from sqlfe.schema import Role, Storage
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.task import entity as entities
 from sqlfe.search.task.kinds import are_classes
+from sqlfe.search.task.values import Values
 from sqlfe.warehouse import Warehouse
 
 _COMPARED_COLUMNS = 16

@@ -14,8 +14,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.utils.validation import has_fit_parameter
 
 from sqlfe.errors import TaskError
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.task.labels import Labelled
+from sqlfe.search.task.values import Values
 
 MAX_DUMMIES = 32
 # Boosting grows a tree for each class. Past this many, a forest is far quicker and as good.

@@ -15,9 +15,9 @@ from sqlfe.compiler.syntax import column, fill, literal
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import OWNER, Path, Requests
 from sqlfe.formula.nodes import Aggregate, Cutoff, Node, Route, call, walk
-from sqlfe.search.candidates.values import Values
-from sqlfe.search.candidates.windows import ROUND_DAYS, ROUND_WEEKS, Window, fitting_windows
 from sqlfe.search.task.frequencies import CALENDAR, ValueCounts, value_counts
+from sqlfe.search.task.values import Values
+from sqlfe.search.task.windows import ROUND_DAYS, ROUND_WEEKS, Window, fitting_windows
 
 SAMPLE_ROWS = 10_000
 # However many rows the first examples have, no more are counted.

@@ -19,7 +19,7 @@ from sqlfe.engines.base import Engine
 from sqlfe.formula.nodes import Node
 from sqlfe.plan import needs
 from sqlfe.search.candidates.evaluator import Evaluator
-from sqlfe.search.candidates.values import Values
+from sqlfe.search.task.values import Values
 
 _COUNTS = "SELECT $owner AS part, $x AS x, COUNT(*) AS n FROM $rows GROUP BY 1, 2"
 # No more related rows than about this many are joined for one bag.

@@ -15,11 +15,11 @@ from sqlfe.scoring.gain import Residuals
 from sqlfe.search.candidates.judge import judged_entries
 from sqlfe.search.candidates.parts import FEW_ENTITIES
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.guided.related_tables import RelatedTable
 from sqlfe.search.stages.guided.summaries import Priced
 from sqlfe.search.stages.interactions.groups import statistics
 from sqlfe.search.stages.interactions.operands import Operand
+from sqlfe.search.task.values import Values
 
 _LEADING = 12
 _KEYS = 12

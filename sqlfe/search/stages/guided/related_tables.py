@@ -18,12 +18,12 @@ from sqlfe.search.candidates.judge import residuals_of
 from sqlfe.search.candidates.pool import Pool, best_first
 from sqlfe.search.candidates.prior import condition_price
 from sqlfe.search.candidates.time_values import CALENDAR, age_of, durations, usable_values
-from sqlfe.search.candidates.values import Values
-from sqlfe.search.candidates.windows import Window
 from sqlfe.search.stages.guided import splits
 from sqlfe.search.stages.guided.comparisons import against_root
 from sqlfe.search.stages.guided.operators import avoids, left_out
 from sqlfe.search.stages.guided.splits import RowSplit
+from sqlfe.search.task.values import Values
+from sqlfe.search.task.windows import Window
 
 MAX_TABLES = 16
 MAX_NESTED = 6

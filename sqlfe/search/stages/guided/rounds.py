@@ -9,12 +9,12 @@ import numpy as np
 from sqlfe.formula.nodes import Node
 from sqlfe.search.candidates.judge import judged_entries, residuals_of
 from sqlfe.search.candidates.pool import Pool
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.guided import summaries
 from sqlfe.search.stages.guided.cubes import CubeQuery
 from sqlfe.search.stages.guided.operators import avoids
 from sqlfe.search.stages.guided.planning import Planner
 from sqlfe.search.stages.guided.proposals import PRICE_SHARE, Proposal, choose, ranked
+from sqlfe.search.task.values import Values
 
 STAGE = "guided"
 

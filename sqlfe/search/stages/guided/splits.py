@@ -13,7 +13,7 @@ import pyarrow as pa
 from sqlfe.formula.nodes import Call, Choice, Column, Node, call, constant, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.search.candidates.parts import equals, round_quantiles, roundest
-from sqlfe.search.candidates.values import Values
+from sqlfe.search.task.values import Values
 
 MAX_VALUES = 24
 # Whole numbers with at most this many values are also tested one value at a time.

@@ -8,7 +8,6 @@ from sqlfe import progress
 from sqlfe.durations import Duration
 from sqlfe.paths.scopes import MAX_DEPTH
 from sqlfe.search.candidates.pool import Entry, Pool
-from sqlfe.search.candidates.windows import given_windows
 from sqlfe.search.stages.guided import cohorts, comparisons, contrasts, summaries, weights
 from sqlfe.search.stages.guided.operators import OPERATORS, left_out
 from sqlfe.search.stages.guided.planning import Planner, without_time
@@ -21,6 +20,7 @@ from sqlfe.search.stages.guided.related_tables import (
 from sqlfe.search.stages.guided.rounds import STAGE, Rounds
 from sqlfe.search.stages.guided.trend import TREND, has_trend
 from sqlfe.search.task.settings import check_whole, chosen_operators
+from sqlfe.search.task.windows import given_windows
 
 # Under this many of the best selections, the formulas that no cube holds are tried too.
 _SUMMARISED = 3

@@ -6,7 +6,7 @@ from sqlfe.formula.nodes import Column, Cutoff, call, walk
 from sqlfe.formula.operator import Kind
 from sqlfe.search.candidates.judge import Judge, judged_entries
 from sqlfe.search.candidates.pool import Pool
-from sqlfe.search.selection.stability import steadiness
+from sqlfe.search.candidates.stability import steadiness
 
 TREND = call("Days", Cutoff())
 

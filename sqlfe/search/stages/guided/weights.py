@@ -17,12 +17,12 @@ from sqlfe.scoring import ridge
 from sqlfe.scoring.coarse import BINS
 from sqlfe.search.candidates.parts import FEW_ENTITIES, too_few
 from sqlfe.search.candidates.pool import Pool
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.guided.bags import Bag, bag_of
 from sqlfe.search.stages.guided.cross_fitting import CrossFit, by_entity, by_time
 from sqlfe.search.stages.guided.related_tables import RelatedTable
 from sqlfe.search.stages.guided.summaries import Priced
 from sqlfe.search.task.task import Task
+from sqlfe.search.task.values import Values
 
 # With fewer values than this, a test on each says as much and reads better. A model tells apart more
 # values of the root's own row.

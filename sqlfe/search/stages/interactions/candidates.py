@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlfe.formula.nodes import Node, call, constant
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.interactions import groups, recipes
 from sqlfe.search.stages.interactions.judges import InteractionJudge
 from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
@@ -18,6 +17,7 @@ from sqlfe.search.stages.interactions.operands import Operand, rounded
 from sqlfe.search.stages.interactions.pairs import Couple
 from sqlfe.search.stages.interactions.recipes import Recipe, Term
 from sqlfe.search.task.task import Deadline
+from sqlfe.search.task.values import Values
 
 # One query stacks this many pairs.
 _BATCH = 32

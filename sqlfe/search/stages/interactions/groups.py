@@ -8,8 +8,8 @@ import numpy as np
 from sqlfe.formula.nodes import Learned
 from sqlfe.formula.wording import written
 from sqlfe.search.candidates.parts import too_few
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.interactions.operands import Operand
+from sqlfe.search.task.values import Values
 
 STATISTICS = ("GroupMean", "GroupMedian", "GroupMin", "GroupMax", "GroupStdDev")
 # Only the commonest categories are stored, and none that could name a few rows. The others

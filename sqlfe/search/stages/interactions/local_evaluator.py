@@ -12,9 +12,9 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Column, Node
 from sqlfe.formula.operator import Kind
 from sqlfe.plan import needs
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.recipes import HOLES, Recipe
+from sqlfe.search.task.values import Values
 
 _INPUTS = "operands"
 _ROW = Column("row", Kind.KEY)

@@ -9,7 +9,7 @@ import numpy as np
 from sqlfe.formula.nodes import Call, Constant, Learned, Node
 from sqlfe.formula.operator import Kind
 from sqlfe.scoring import interaction
-from sqlfe.search.candidates.values import Values
+from sqlfe.search.task.values import Values
 
 _SHAPE_ROWS = 4096
 

@@ -7,8 +7,8 @@ import numpy as np
 from sqlfe.formula.nodes import Node, Weights, walk
 from sqlfe.scoring.coarse import periods
 from sqlfe.search.candidates.pool import Entry, Pool
-from sqlfe.search.candidates.values import Values
 from sqlfe.search.task.task import Task
+from sqlfe.search.task.values import Values
 
 _LATEST_SHARE = 0.25
 _MOST_NEW = 0.33
