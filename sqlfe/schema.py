@@ -33,6 +33,10 @@ class Storage(StrEnum):
     def is_time(self) -> bool:
         return self in (Storage.DATE, Storage.TIMESTAMP, Storage.TIMESTAMP_NS, Storage.TIMESTAMP_TZ)
 
+    @property
+    def can_be_key(self) -> bool:
+        return self not in (Storage.OTHER, Storage.BOOLEAN) and not self.is_time
+
 
 class Role(StrEnum):
     """What features may do with a column."""

@@ -19,7 +19,8 @@ from sqlfe.compiler.syntax import Sql
 from sqlfe.computing.columns import in_order
 from sqlfe.computing.examples import POSITION
 from sqlfe.engines.base import Engine
-from sqlfe.engines.target import Target, opened
+from sqlfe.engines.opening import opened
+from sqlfe.engines.target import Target
 from sqlfe.errors import EngineError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.applying import TransformJob

@@ -1,27 +1,23 @@
 """What every kind of source has to supply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from sqlfe.compiler.syntax import Sql, fill, identifier, literal, table
+from sqlfe import limits
+from sqlfe.compiler.syntax import table
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import SourceError
 from sqlfe.schema import Relationship
 from sqlfe.sources.catalog import Catalog
+from sqlfe.sources.copying import Batches, Copies
 from sqlfe.sources.files import Files
+from sqlfe.sources.frames import refuse_clashes
 from sqlfe.sources.hints import Hints
 from sqlfe.sources.notes import Note
-
-if TYPE_CHECKING:
-    from sqlfe.sources.copying import Copies
-
-_IS_VIEW = """SELECT table_type = 'VIEW' FROM information_schema.tables
-    WHERE table_catalog = 'memory' AND table_schema = 'main' AND table_name = $name"""
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,7 @@ class Opening:
     catalog: Catalog
     engine: DuckDBEngine
     hints: Hints
-    copies: "Copies"
+    copies: Copies
 
 
 class Source(ABC):
@@ -80,6 +76,30 @@ class FileSource(Source):
         return self.files.state()
 
 
+class Copied(Source):
+    """A table that DuckDB cannot read where it lies. `order` is a key to sort the copy by, as the source
+    may give its rows in any order."""
+
+    order: Sequence[str] = ()
+
+    @abstractmethod
+    def describe(self, name: str, into: Opening) -> Mapping[str, str | None]:
+        """Each column, with the DuckDB type to cast it to if it arrives as another."""
+
+    @abstractmethod
+    def batches(self, columns: Sequence[str], limit: int | None) -> Batches:
+        """At least one batch. With a `limit`, they need hold no more rows than that."""
+
+    def open(self, name: str, into: Opening) -> exp.Table:
+        types = self.describe(name, into)
+        if not types:
+            raise SourceError("It has no column that can be read.")
+        limits.check(limits.COLUMNS, len(types), f"Table {name!r}")
+        refuse_clashes(types, f"Table {name!r} has columns")
+        into.copies.add(name, types, self.batches, self.order)
+        return table(name)
+
+
 @dataclass
 class Refused(Source):
     """A table that cannot be read. It stands in the way only if it is asked for."""
@@ -89,37 +109,6 @@ class Refused(Source):
 
     def open(self, name: str, into: Opening) -> exp.Table:
         raise SourceError(self.reason)
-
-
-def put(engine: DuckDBEngine, name: str, query: Sql, *, as_view: bool) -> exp.Table:
-    """Create or replace a table or a view in the engine's own database."""
-    place, kind = table("memory", "main", name), "VIEW" if as_view else "TABLE"
-    if engine.run(fill(_IS_VIEW, name=literal(name))) == [(not as_view,)]:
-        engine.run(f"DROP {'TABLE' if as_view else 'VIEW'} {place.sql('duckdb')}")
-    engine.run(exp.Create(this=place, kind=kind, expression=query, replace=True).sql("duckdb", copy=False))
-    return table(name)
-
-
-def reader(function: str, paths: list[str], **options: Sql | str | int | dict[str, str]) -> exp.Table:
-    """A call of one of DuckDB's functions that read files.
-
-    >>> print(reader("read_csv", ["a.csv"], header=True, columns={"n": "BIGINT"}).sql("duckdb"))
-    READ_CSV('a.csv', header = TRUE, columns = {'n': 'BIGINT'})
-    """
-    files = literal(paths[0]) if len(paths) == 1 else exp.Array(expressions=[literal(p) for p in paths])
-    named = [exp.EQ(this=exp.var(option), expression=_constant(value)) for option, value in options.items()]
-    return exp.Table(this=exp.Anonymous(this=function, expressions=[files, *named]))
-
-
-def _constant(value: Sql | str | int | dict[str, str]) -> Sql:
-    if isinstance(value, dict):
-        pairs = [
-            exp.PropertyEQ(this=identifier(key), expression=literal(text)) for key, text in value.items()
-        ]
-        return exp.Struct(expressions=pairs)
-    if isinstance(value, bool):
-        return exp.Boolean(this=value)
-    return value if isinstance(value, exp.Expr) else literal(value)
 
 
 @contextmanager

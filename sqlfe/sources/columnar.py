@@ -9,9 +9,10 @@ from sqlglot import exp
 
 from sqlfe.compiler.syntax import select, star
 from sqlfe.errors import SourceError
-from sqlfe.sources.base import FileSource, Opening, put, reader
+from sqlfe.sources.base import FileSource, Opening
 from sqlfe.sources.files import exactly
 from sqlfe.sources.partitions import FILE, partition_columns
+from sqlfe.sources.statements import put, reader
 
 # Each query opens every part again. Over many small parts that is most of its time, so those are read once.
 _MANY_PARTS = 32

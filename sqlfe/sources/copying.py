@@ -5,22 +5,19 @@ Until then the table is a view in which that column raises an error, so a missed
 
 import re
 import uuid
-from abc import abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 from sqlglot import exp
 
-from sqlfe import limits
 from sqlfe.compiler.dialects.rewriting import rewritten
 from sqlfe.compiler.render import render
 from sqlfe.compiler.syntax import Sql, aliased, column, fill, identifier, literal, select, table
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import EngineError, OutOfRoomError, SourceError
-from sqlfe.sources.base import Opening, Source, put
-from sqlfe.sources.frames import refuse_clashes
+from sqlfe.sources.statements import put
 
 HEAD_ROWS = 1_000
 # Explaining a longer query takes more time than a few spare columns do.
@@ -31,29 +28,8 @@ _WHOLE_TABLE = (
 )
 
 Batches = Generator[pa.Table, None, None]
-
-
-class Copied(Source):
-    """`order` is a key to sort the copy by, as the source may give its rows in any order."""
-
-    order: Sequence[str] = ()
-
-    @abstractmethod
-    def describe(self, name: str, into: Opening) -> Mapping[str, str | None]:
-        """Each column, with the DuckDB type to cast it to if it arrives as another."""
-
-    @abstractmethod
-    def batches(self, columns: Sequence[str], limit: int | None) -> Batches:
-        """At least one batch. With a `limit`, they need hold no more rows than that."""
-
-    def open(self, name: str, into: Opening) -> exp.Table:
-        types = self.describe(name, into)
-        if not types:
-            raise SourceError("It has no column that can be read.")
-        limits.check(limits.COLUMNS, len(types), f"Table {name!r}")
-        refuse_clashes(types, f"Table {name!r} has columns")
-        into.copies.add(name, self, types)
-        return table(name)
+# From the columns that are wanted, and perhaps a limit on the rows.
+Read = Callable[[Sequence[str], int | None], Batches]
 
 
 @dataclass
@@ -61,8 +37,9 @@ class _Copy:
     """The columns of its `head` and `body` are called by `marks`, which stand out in a query's plan."""
 
     name: str
-    source: Copied
     types: Mapping[str, str | None]
+    read: Read
+    order: Sequence[str]
     stem: str = field(default_factory=lambda: f"sqlfe_{uuid.uuid4().hex[:12]}")
     present: set[str] = field(default_factory=set)
     cost: int = 0
@@ -85,12 +62,12 @@ class Copies:
         self._stems: dict[str, str] = {}
         engine.prepare = self.prepare
 
-    def add(self, name: str, source: Copied, types: Mapping[str, str | None]) -> None:
+    def add(self, name: str, types: Mapping[str, str | None], read: Read, order: Sequence[str]) -> None:
         self._partial.pop(name.lower(), None)
         copy = (
-            _Copy(name, source, types, self._stems[name])
+            _Copy(name, types, read, order, self._stems[name])
             if name in self._stems
-            else _Copy(name, source, types)
+            else _Copy(name, types, read, order)
         )
         self._stems[name] = copy.stem
         if self._fill(copy.head, copy, list(types), HEAD_ROWS) < HEAD_ROWS:
@@ -152,7 +129,7 @@ class Copies:
     def _ensure(self, name: str, copy: _Copy, needed: set[str]) -> None:
         if copy.present and needed <= copy.present:
             return
-        wanted = (needed | copy.present | set(copy.source.order)) or set(list(copy.types)[:1])
+        wanted = (needed | copy.present | set(copy.order)) or set(list(copy.types)[:1])
         # Rows are only sure to line up within one read, so more columns mean reading all of them again.
         # Once that has cost as much as the whole table, the whole table is read.
         if copy.cost + len(wanted) > len(copy.types):
@@ -185,7 +162,7 @@ class Copies:
             for at, n in enumerate(columns)
         )
         try:
-            with closing(copy.source.batches(columns, limit)) as batches:
+            with closing(copy.read(columns, limit)) as batches:
                 for number, batch in enumerate(batches):
                     start = f"INSERT INTO {draft}" if number else f"CREATE OR REPLACE TABLE {draft} AS"
                     rows = batch.slice(0, limit and limit - count)
@@ -202,8 +179,8 @@ class Copies:
             for at, n in enumerate(columns):
                 said = re.sub(rf"column c{at}\b", lambda _: f"column {n!r}", said)  # noqa: B023
             raise SourceError(f"A value cannot be copied. {said}") from error
-        if copy.source.order:
-            keys = ", ".join(copy.marks[n] for n in copy.source.order)
+        if copy.order:
+            keys = ", ".join(copy.marks[n] for n in copy.order)
             engine.run(f"CREATE OR REPLACE TABLE {draft} AS FROM {draft} ORDER BY {keys}")
         engine.run(
             f"BEGIN; DROP TABLE IF EXISTS memory.main.{stored}; "

@@ -17,12 +17,13 @@ from sqlfe.compiler.syntax import Sql, column, fill, literal, select, star
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import EngineError, OutOfRoomError, SourceError
 from sqlfe.sources import files
-from sqlfe.sources.base import FileSource, Opening, put, reader
+from sqlfe.sources.base import FileSource, Opening
 from sqlfe.sources.cells import Cells
 from sqlfe.sources.decoding import Decoded, decoded
 from sqlfe.sources.layout import Layout, find_layout
 from sqlfe.sources.notes import Note
 from sqlfe.sources.partitions import FILE, partition_columns
+from sqlfe.sources.statements import put, reader
 
 _SAMPLE_LINES = 100
 _AS_LINES: dict[str, Any] = {

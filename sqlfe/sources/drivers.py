@@ -14,8 +14,8 @@ import pyarrow as pa
 from sqlfe.compiler.syntax import identifier, table
 from sqlfe.errors import SourceError
 from sqlfe.schema import Conversion
-from sqlfe.sources.base import Contents, Opening
-from sqlfe.sources.copying import Batches, Copied
+from sqlfe.sources.base import Contents, Copied, Opening
+from sqlfe.sources.copying import Batches
 from sqlfe.sources.databases import Constraint, DatabaseTable, database_contents
 from sqlfe.sources.notes import Note
 

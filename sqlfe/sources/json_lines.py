@@ -9,12 +9,13 @@ from sqlfe import limits
 from sqlfe.compiler.syntax import column, fill, select
 from sqlfe.errors import SourceError
 from sqlfe.sources import fields, files
-from sqlfe.sources.base import FileSource, Opening, put, reader
+from sqlfe.sources.base import FileSource, Opening
 from sqlfe.sources.cells import Cells
 from sqlfe.sources.decoding import decoded
 from sqlfe.sources.frames import refuse_clashes
 from sqlfe.sources.notes import Note
 from sqlfe.sources.partitions import FILE, partition_columns
+from sqlfe.sources.statements import put, reader
 
 _START_BYTES = 1 << 20
 _SURVEY = """SELECT COUNT(*), JSON_GROUP_STRUCTURE(json),

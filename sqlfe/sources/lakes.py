@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from sqlfe.errors import SourceError, SqlfeError
 from sqlfe.sources import files
-from sqlfe.sources.base import Opening, Refused, Source, needing
-from sqlfe.sources.copying import Batches, Copied
+from sqlfe.sources.base import Copied, Opening, Refused, Source, needing
+from sqlfe.sources.copying import Batches
 from sqlfe.text import without_passwords
 
 ICEBERG_METADATA = re.compile(r"(^|/)v?(?P<version>\d+)[^/]*\.metadata\.json(\.gz)?$")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from sqlfe.compiler.syntax import column, select
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import EngineError, SourceError
-from sqlfe.sources.base import reader
 from sqlfe.sources.files import exactly
 from sqlfe.sources.frames import refuse_clashes
+from sqlfe.sources.statements import reader
 
 _TITLE_LINES = 30
 # A number, a date, or a whole row of Hive's own text format, which has no header.

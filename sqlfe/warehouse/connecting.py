@@ -17,9 +17,9 @@ from sqlfe.sources.hints import Hints
 from sqlfe.sources.locating import shareable
 from sqlfe.sources.opening import open_source
 from sqlfe.sources.queries import define, parse_query
-from sqlfe.warehouse.columns.preparing import prepare
 from sqlfe.warehouse.declarations import Declarations, Links, declare, listed_links, resolve_links
 from sqlfe.warehouse.labels.making import make_labels
+from sqlfe.warehouse.preparing import prepare
 from sqlfe.warehouse.warehouse import Warehouse
 
 

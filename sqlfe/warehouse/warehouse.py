@@ -21,12 +21,12 @@ from sqlfe.sources.queries import define, parse_query
 from sqlfe.warehouse import checks
 from sqlfe.warehouse.columns.converting import time_column
 from sqlfe.warehouse.columns.levels import find_levels
-from sqlfe.warehouse.columns.preparing import prepare
 from sqlfe.warehouse.columns.realigning import realigned
 from sqlfe.warehouse.columns.time_steps import require_one_scale
 from sqlfe.warehouse.declarations import Declarations, Links, listed_links, resolve_key, resolve_links
 from sqlfe.warehouse.describing import describe
 from sqlfe.warehouse.inference import Inference
+from sqlfe.warehouse.preparing import prepare
 from sqlfe.warehouse.samples import Sample
 from sqlfe.warehouse.statistics import ColumnProfile, Statistics
 from sqlfe.warehouse.times.choosing import LABELS, TimeChoice

@@ -1,7 +1,7 @@
 from contextlib import contextmanager
 
 from sqlfe.compiler.dialects.rewriting import verbatim
-from sqlfe.engines.target import opened
+from sqlfe.engines.opening import opened
 from tests.exports import shop
 
 

@@ -7,7 +7,7 @@ import pytest
 import sqlfe
 from sqlfe.compiler.dialects import DIALECTS
 from sqlfe.engines import dbapi
-from sqlfe.engines.target import opened
+from sqlfe.engines.opening import opened
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Column, call
 from sqlfe.formula.operator import Kind

@@ -13,7 +13,6 @@ from sqlfe.sources.fields import is_field
 from sqlfe.sources.frames import index_columns
 from sqlfe.sources.names import is_code_like, is_key_like
 from sqlfe.warehouse.columns.conversions import is_derived
-from sqlfe.warehouse.links.keys import can_be_key
 from sqlfe.warehouse.statistics import Statistics
 
 _INDEX_NAME = re.compile(
@@ -41,7 +40,7 @@ def infer_roles(statistics: Statistics, table: str, keyed: Collection[str]) -> d
     """Each column's role and the reason for it. `keyed` are the columns in a key or a link."""
     catalog = statistics.catalog
     columns = catalog.columns[table]
-    free = [name for name, kind in columns.items() if name not in keyed and can_be_key(kind)]
+    free = [name for name, kind in columns.items() if name not in keyed and kind.can_be_key]
     unique = statistics.unique_among(table, list(filter(is_key_like, free)))
     roles = {name: infer_role(name, kind, keyed=keyed, unique=unique) for name, kind in columns.items()}
     plain = [name for name in free if name not in unique]

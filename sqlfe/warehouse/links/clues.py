@@ -7,7 +7,7 @@ from enum import IntEnum
 
 from sqlfe.schema import Storage
 from sqlfe.sources.names import is_key_like
-from sqlfe.warehouse.links.keys import Naming, can_be_key
+from sqlfe.warehouse.links.keys import Naming
 
 # What a row calls another row of its own table.
 _PEERS = re.compile(
@@ -117,4 +117,4 @@ def referable(naming: Naming) -> list[str]:
     candidates = list(filter(naming.subject, naming.own_keys)) or [
         name for name in naming.columns if naming.is_key(name) or (name == first and is_natural)
     ]
-    return [name for name in candidates if can_be_key(naming.columns[name]) and naming.subject(name)]
+    return [name for name in candidates if naming.columns[name].can_be_key and naming.subject(name)]

@@ -13,7 +13,7 @@ from sqlfe.warehouse.checks import key_type_problem
 from sqlfe.warehouse.columns.roles import is_serial
 from sqlfe.warehouse.links import overlaps
 from sqlfe.warehouse.links.clues import Clue, Proposer
-from sqlfe.warehouse.links.keys import Naming, can_be_key
+from sqlfe.warehouse.links.keys import Naming
 from sqlfe.warehouse.statistics import Statistics
 
 _CALENDARS = {"date", "calendar", "day", "time", "calendardate", "calendarday", "month"}
@@ -51,7 +51,7 @@ class LinkFinder:
         settled = self._taken | self._link_composites()
         for child in namings.values():
             for name, kind in child.columns.items():
-                if can_be_key(kind) and (child.table, name) not in settled:
+                if kind.can_be_key and (child.table, name) not in settled:
                     self._link_column(child, name)
         self._link_calendars()
         self._link_unnamed(settled)
@@ -247,5 +247,5 @@ def _key_parts(naming: Naming) -> list[str]:
     return [
         name
         for name, kind in naming.columns.items()
-        if can_be_key(kind) and naming.is_key(name) and naming.subject(name)
+        if kind.can_be_key and naming.is_key(name) and naming.subject(name)
     ]

@@ -72,16 +72,12 @@ class Naming:
         found = [
             name
             for name, kind in self.columns.items()
-            if can_be_key(kind) and self.is_key(name) and self.stems[name] not in (("number",), ("num",))
+            if kind.can_be_key and self.is_key(name) and self.stems[name] not in (("number",), ("num",))
             if (subject := "".join(self.subject(name))) in self.titles
             or not subject
             or (subject.endswith(whole) and name == next(iter(self.columns)))
         ]
         return sorted(found, key=lambda name: not is_key_like(name))
-
-
-def can_be_key(kind: Storage) -> bool:
-    return kind not in (Storage.OTHER, Storage.BOOLEAN) and not kind.is_time
 
 
 def _key_last(parts: tuple[str, ...]) -> tuple[str, ...]:
@@ -101,7 +97,7 @@ def find_key(
         if statistics.is_unique(table, key):
             return key, "unique, and other rows refer to it"
     first = [
-        name for name in list(naming.columns)[:1] if is_key_like(name) and can_be_key(naming.columns[name])
+        name for name in list(naming.columns)[:1] if is_key_like(name) and naming.columns[name].can_be_key
     ]
     named = list(dict.fromkeys([*filter(is_key_like, naming.own_keys), *first]))
     for name in statistics.unique_among(table, named):

@@ -9,7 +9,7 @@ from sqlfe.sources.names import words
 from sqlfe.sources.notes import Note
 from sqlfe.warehouse.columns.conversions import REFERENCE
 from sqlfe.warehouse.columns.converting import convert
-from sqlfe.warehouse.links.keys import Naming, can_be_key
+from sqlfe.warehouse.links.keys import Naming
 
 _KIND_WORDS = {"type", "kind", "table", "model", "class", "entity"}
 # A column with more values than this names no tables.
@@ -51,5 +51,5 @@ def _pairs(naming: Naming) -> Iterator[tuple[str, str]]:
         subject = naming.subject(name)
         # Django calls them object_id and content_type.
         kind = kinds.get(subject) or kinds.get(("content",) if subject == ("object",) else subject)
-        if kind and subject and naming.is_key(name) and can_be_key(storage):
+        if kind and subject and naming.is_key(name) and storage.can_be_key:
             yield name, kind

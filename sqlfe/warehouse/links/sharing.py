@@ -7,7 +7,7 @@ from sqlfe.compiler.syntax import column, fill
 from sqlfe.schema import Relationship, SharedKey
 from sqlfe.sources.names import is_key_like, names_a_moment, names_a_period
 from sqlfe.warehouse.checks import key_type_problem
-from sqlfe.warehouse.links.keys import Naming, can_be_key
+from sqlfe.warehouse.links.keys import Naming
 from sqlfe.warehouse.statistics import Statistics
 
 # A key with this many values names things. One with fewer may be a code, such as status_id.
@@ -32,7 +32,7 @@ def find_shared_keys(
         for name, kind in naming.columns.items():
             is_calendar = names_a_moment(name) or names_a_period(name)
             is_named = is_key_like(name) and naming.subject(name) and not is_calendar
-            if is_named and can_be_key(kind) and (table, name) not in taken:
+            if is_named and kind.can_be_key and (table, name) not in taken:
                 alike[naming.stems[name]].append((table, name))
     for places in alike.values():
         tables = {table for table, _ in places}
