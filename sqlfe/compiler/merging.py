@@ -130,7 +130,8 @@ class _Scans:
             found = {name: _of_tile(total, rows, self.line, period) for total, name in self._totals.items()}
             return {_PERIOD: _period_of_tile(edge, period), **found} if period else found
 
-        source = self._add_step("tiles", tiles(self.line, step.values, read, cuts, totals, self._add_step))
+        values = list(dict.fromkeys(value for each in step.merged for value in each.values(self.line.clock)))
+        source = self._add_step("tiles", tiles(self.line, values, read, cuts, totals, self._add_step))
         if self._gains.columns:
             source = self._add_step("deviations", self._gains.query(source, [syntax.star()]))
         return self._add_step(

@@ -24,7 +24,7 @@ from sqlfe.formula.wording import written
 from sqlfe.plan import needs
 from sqlfe.plan.availability import Clock, Instant
 from sqlfe.plan.batches import common_tests, pack
-from sqlfe.plan.steps import Join, Tiles, divided, shape_name, steps, whole
+from sqlfe.plan.steps import Join, Merging, shape_name, steps, values_read, whole
 from sqlfe.schema import Storage
 
 # An aggregate takes up to ten columns on its way, and PostgreSQL allows a step 1,664.
@@ -175,11 +175,11 @@ class Compiler:
             given = {node: names[node] for node in requests[route]}
             keys = [*scope.keys, *(names[node] for node in beside[route])]
             cutoffs = 1 if scope.keys else dict(self.context.cutoffs_each).get(shape_name(route), 1)
-            planned = steps(self.context, route, aggregates, cutoffs)
-            if merges := [step for step in planned if isinstance(step, Tiles)]:
-                self._merge_aggregates(values, keys, given, whole(route), merges)
-            for join in (step for step in planned if isinstance(step, Join)):
-                self._join_aggregates(values, keys, given, join)
+            for planned in steps(self.context, route, aggregates, cutoffs):
+                if isinstance(planned, Join):
+                    self._join_aggregates(values, keys, given, planned)
+                else:
+                    self._merge_aggregates(values, keys, given, planned)
         return self._share(scope.label, values, wanted, not scope.keys)
 
     def _read(self, scope: _Scope, node: Node) -> Sql:
@@ -273,7 +273,8 @@ class Compiler:
     def _join_aggregates(
         self, values: _Values, outer_keys: Sequence[str], given: Mapping[Node, str], join: Join
     ) -> None:
-        given = {node: given[node] for node in needs.request(self.context, join.route, join.values)}
+        read = values_read(join)
+        given = {node: given[node] for node in needs.request(self.context, join.route, read)}
         # Carrying the outer keys down lets a filter on one entity reach every scan.
         keys = list(dict.fromkeys([*outer_keys, *given.values()]))
         add_step = self._steps_of(join.route)
@@ -281,7 +282,7 @@ class Compiler:
             {key: syntax.column(key) for key in keys}, syntax.table(values.step), distinct=True
         )
         scope = self._related(join.route, syntax.table(add_step("keys", asked)), keys, given, join.last)
-        rows = self._rows(scope, join.route, join.values)
+        rows = self._rows(scope, join.route, read)
         # An engine that does not keep a step's rows for all who read them would repeat its joins.
         for batch in pack(join.aggregates, own_scans=dialect_named(self.dialect).keeps_steps):
             named = {self._name(aggregate, at_root=False): aggregate for aggregate in batch}
@@ -289,22 +290,17 @@ class Compiler:
             self._join_back(values, keys, self._step(wish, grouped(rows, named, self.dialect)), named)
 
     def _merge_aggregates(
-        self,
-        values: _Values,
-        outer_keys: Sequence[str],
-        given: Mapping[Node, str],
-        route: Route,
-        merges: Sequence[Tiles],
+        self, values: _Values, outer_keys: Sequence[str], given: Mapping[Node, str], planned: Merging
     ) -> None:
+        route = planned.route
         keys = list(dict.fromkeys([*outer_keys, *(given[key] for key in needs.link_keys(route))]))
-        clock, cutoff, add_step = merges[0].clock, given[Cutoff()], self._steps_of(route)
+        clock, cutoff, add_step = planned.clock, given[Cutoff()], self._steps_of(route)
         whose = list(dict.fromkeys([*keys, cutoff]))
         own = {key: syntax.column(key) for key in whose} | self.times(clock, syntax.column(cutoff))
         asked = syntax.table(add_step("keys", syntax.select(own, syntax.table(values.step), distinct=True)))
-        read = list(dict.fromkeys(value for step in merges for value in step.values))
-        rows = self._rows(self._at_last_cutoff(route, asked, keys, given), route, read)
+        rows = self._rows(self._at_last_cutoff(route, asked, keys, given), route, values_read(planned))
         line = timeline.Timeline(rows, asked, clock, self.dialect)
-        for step in (part for merge in merges for part in divided(merge, _WIDEST_MERGE)):
+        for step in planned.in_sql(_WIDEST_MERGE):
             names = {aggregate: self._name(aggregate, at_root=False) for aggregate in step.aggregates}
             totals = add_step("totals", merging(line, step, names, whose, add_step))
             self._join_back(values, whose, totals, {name: aggregate for aggregate, name in names.items()})

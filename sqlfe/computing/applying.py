@@ -9,8 +9,8 @@ from sqlglot import exp
 
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import column, fill, literal
-from sqlfe.computing.columns import Array, BatchRunner, in_order
-from sqlfe.computing.examples import POSITION, ROW, Examples
+from sqlfe.computing.columns import Array, BatchRunner
+from sqlfe.computing.examples import POSITION, ROW, Examples, in_order
 from sqlfe.formula.nodes import Aggregate, Node
 from sqlfe.plan import needs
 from sqlfe.warehouse import Warehouse

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from sqlfe.compiler.syntax import Sql
-from sqlfe.computing.examples import ROW, Examples
+from sqlfe.computing.examples import ROW, Examples, in_order
 from sqlfe.computing.history import History
 from sqlfe.computing.jobs import jobs
 from sqlfe.computing.joined import JoinedRows
@@ -99,9 +99,3 @@ class BatchRunner:
             query({f"f{n}": formula for n, formula in enumerate(formulas)})
         )
         return dict(zip(formulas, in_order(result, ROW).columns, strict=True))
-
-
-def in_order(table: pa.Table, by: str) -> pa.Table:
-    """`table` sorted by a column of whole numbers, and without it. Arrow does this far faster than SQL."""
-    positions, rest = table[by].to_numpy(), table.drop_columns(by)
-    return rest if np.all(positions[:-1] < positions[1:]) else rest.take(np.argsort(positions))

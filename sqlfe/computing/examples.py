@@ -55,3 +55,9 @@ class Examples:
             kept=self.stored,
             chosen=self.wh.engine.store(numbering),
         )
+
+
+def in_order(table: pa.Table, by: str) -> pa.Table:
+    """`table` sorted by a column of whole numbers, and without it. Arrow does this far faster than SQL."""
+    positions, rest = table[by].to_numpy(), table.drop_columns(by)
+    return rest if np.all(positions[:-1] < positions[1:]) else rest.take(np.argsort(positions))

@@ -1,13 +1,12 @@
 """The related rows along one route, kept once for each key however many cutoffs see them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
-from sqlglot import exp
 
 from sqlfe.compiler import syntax, timeline
 from sqlfe.compiler.merging import merging
@@ -18,13 +17,14 @@ from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.joined import spread, stored_rows
 from sqlfe.computing.requests import ENTITY, OWNER, Requests
+from sqlfe.computing.scans import Scans
 from sqlfe.formula.names import Namer
-from sqlfe.formula.nodes import Aggregate, Cutoff, Node
+from sqlfe.formula.nodes import Aggregate, Cutoff, Node, Route
 from sqlfe.plan import needs, steps
 from sqlfe.plan.availability import Clock
 from sqlfe.plan.batches import MAX_GROUP_WIDTH
 from sqlfe.plan.merging import merged
-from sqlfe.plan.steps import Tiles
+from sqlfe.plan.steps import Merging, Tiles
 
 Result = TypeVar("Result")
 
@@ -33,14 +33,17 @@ Result = TypeVar("Result")
 class History:
     """A stored `line` of `size` rows, whose key is ENTITY and whose requests each have an OWNER.
 
-    `owners` gives that for every example, and an entity has about so many `cutoffs`.
+    `owners` gives that for every example, and an entity has about so many `cutoffs`. It is merged by its
+    `scans`, but in SQL if it stays with a cluster or is too large for memory.
     """
 
     examples: Examples
+    route: Route
     line: Timeline
     size: int
     owners: np.ndarray
     cutoffs: int
+    scans: Scans | None
 
     @classmethod
     def prepare(cls, requests: Requests, values: Sequence[Node]) -> "History":
@@ -56,7 +59,14 @@ class History:
 
     @classmethod
     def of(
-        cls, requests: Requests, compiler: Compiler, asking: Sql, values: Sequence[Node], owners: np.ndarray
+        cls,
+        requests: Requests,
+        compiler: Compiler,
+        asking: Sql,
+        values: Sequence[Node],
+        owners: np.ndarray,
+        *,
+        fits: bool = True,
     ) -> "History":
         """For those of the `requests` that are `asking`, each once."""
         examples, route, given = requests.examples, steps.whole(requests.route), requests.given
@@ -66,21 +76,27 @@ class History:
         names = {f"v{position}": value for position, value in enumerate(values)}
         latest = timeline.last_cutoffs(asking, [ENTITY, *keys.values()], cutoff)
         query = compiler.related(route, latest, ENTITY, {**keys, Cutoff(): cutoff}, names)
+        if is_local := fits and not engine.is_distributed:
+            order = [column(ENTITY), column(f"v{values.index(clock.place)}")]
+            query = syntax.select({}, query, first=[syntax.star()], order=order)
         rows = stored_rows(engine, query, ENTITY, names)
         own = {OWNER: column(OWNER), ENTITY: column(ENTITY), **compiler.times(clock, column(cutoff))}
         line = Timeline(rows, engine.store(syntax.select(own, asking)), clock, engine.dialect)
-        return cls(examples, line, engine.count(rows.source), owners, requests.cutoffs_each)
+        size = engine.count(rows.source)
+        scans = Scans(engine, line, size) if is_local else None
+        return cls(examples, route, line, size, owners, requests.cutoffs_each, scans)
 
     def holds(self, values: Sequence[Node]) -> bool:
         return all(value in self.line.rows.known for value in _settled(self.line.clock, values))
 
     def thinned(self, size: int) -> "History":
-        return self
+        """About `size` of the rows, if they are at hand. Aggregates over them are only a hint."""
+        return replace(self, size=size, scans=self.scans.thinned(size)) if self.scans else self
 
     def serves(self, aggregate: Aggregate) -> bool:
         """Whether it can be merged from the values that are stored."""
         found, known = merged(aggregate, self.line.clock), self.line.rows.known
-        values = Tiles(self.line.clock, [found]).values if found else []
+        values = found.values(self.line.clock) if found else []
         return bool(found) and all(value in known for value in needs.inputs(values, known))
 
     def release(self) -> None:
@@ -94,21 +110,18 @@ class History:
         until: Callable[[], bool] = lambda: False,
     ) -> Iterator[Result]:
         """`work` on each aggregate's column, in no set order, `until` time is up."""
+        planned = list(filter(None, (merged(each, self.line.clock) for each in aggregates)))
+        queries = Merging(self.route, self.line.clock, planned, self.cutoffs).in_sql(MAX_GROUP_WIDTH)
+        engine = self.examples.wh.engine
+        run = engine.map if engine.is_distributed else map
+        for columns in run(self._columns, takewhile(lambda _: not until(), queries)):
+            yield from engine.map(lambda pair: work(*pair), columns)
 
-        def run(step: Tiles) -> list[Result]:
-            return [work(*pair) for pair in spread(self.owners, step.aggregates, self.fetch(step))]
+    def _columns(self, tiles: Tiles) -> Iterator[tuple[Aggregate, pa.Array]]:
+        found = self.scans.fetch(tiles.merged) if self.scans else self._in_sql(tiles)
+        return spread(self.owners, tiles.aggregates, found)
 
-        planned = takewhile(lambda _: not until(), self.steps(aggregates))
-        for results in self.examples.wh.engine.map(run, planned):
-            yield from results
-
-    def steps(self, aggregates: Sequence[Aggregate]) -> list[Tiles]:
-        clock = self.line.clock
-        whole = steps.merges(clock, filter(None, (merged(each, clock) for each in aggregates)), self.cutoffs)
-        return [part for step in whole for part in steps.divided(step, MAX_GROUP_WIDTH)]
-
-    def fetch(self, step: Tiles) -> pa.Table:
-        """OWNER, and then the step's aggregates."""
+    def _in_sql(self, tiles: Tiles) -> pa.Table:
         chain: dict[str, Sql] = {}
         namer = Namer()
 
@@ -116,8 +129,8 @@ class History:
             chain[name := namer.fresh(wish)] = query
             return name
 
-        names: Mapping[Aggregate, str] = {each: f"a{n}" for n, each in enumerate(step.aggregates)}
-        query: exp.Select = merging(self.line, step, names, [OWNER], add_step)
+        names = {each: f"a{n}" for n, each in enumerate(tiles.aggregates)}
+        query = merging(self.line, tiles, names, [OWNER], add_step)
         return self.examples.wh.engine.fetch(syntax.with_steps(chain, query))
 
 

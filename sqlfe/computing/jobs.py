@@ -12,7 +12,7 @@ from sqlfe.computing.shapes import may_merge
 from sqlfe.formula.nodes import Aggregate, Node, Recency, Route
 from sqlfe.plan import needs
 from sqlfe.plan.batches import MAX_GROUP_WIDTH
-from sqlfe.plan.steps import Join, Step, Tiles, steps, whole, worth_merging
+from sqlfe.plan.steps import Merging, steps, worth_merging
 from sqlfe.warehouse import Warehouse
 
 # What a cell, one value of one related row, may take up with the joins, sorts and groups around it.
@@ -93,16 +93,13 @@ def jobs(
     if may_merge(wh, context, route, len(examples)):
         counted = Requests.of(examples, [route], [])
         cutoffs = worth_merging(counted.cutoffs_each, wh.rows(route[-1].table))
-    for step in _one_merge(steps(context, route, aggregates, cutoffs)):
-        along, last = (step.route, step.last) if isinstance(step, Join) else (whole(route), None)
-        for values, batch in takewhile(
-            lambda _: not until(), _narrow(examples, route, _values_of_each(step))
-        ):
+    for step in steps(context, route, aggregates, cutoffs):
+        for values, batch in takewhile(lambda _: not until(), _narrow(examples, route, step.reads)):
             if counted and list(counted.given) == needs.request(context, route, values):
-                requests, counted = counted.along(along, last), None
+                requests, counted = counted.along(step.route, step.last), None
             else:
-                requests = Requests.of(examples, [along], values, last)
-            yield AggregateJob(requests, values, batch, isinstance(step, Tiles))
+                requests = Requests.of(examples, [step.route], values, step.last)
+            yield AggregateJob(requests, values, batch, isinstance(step, Merging))
     if counted:
         counted.release()
 
@@ -125,19 +122,6 @@ def widths_of(route: Route, values: Sequence[Node]) -> dict[Path, int]:
 def _cells(wh: Warehouse, route: Route, values: Sequence[Node]) -> int:
     """Of `values` for every row of the tables along `route`."""
     return sum(wh.rows(path[-1][-1].table) * width for path, width in widths_of(route, values).items())
-
-
-def _one_merge(planned: Sequence[Step]) -> list[Step]:
-    """All steps that merge share one History, which tells them apart again."""
-    merges = [step for step in planned if isinstance(step, Tiles)]
-    shared = [Tiles(merges[0].clock, [each for step in merges for each in step.merged])] if merges else []
-    return [*shared, *(step for step in planned if isinstance(step, Join))]
-
-
-def _values_of_each(step: Step) -> dict[Aggregate, list[Node]]:
-    if isinstance(step, Join):
-        return {aggregate: needs.row_values([aggregate]) for aggregate in step.aggregates}
-    return {each.aggregate: Tiles(step.clock, [each]).values for each in step.merged}
 
 
 def _narrow(

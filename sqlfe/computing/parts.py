@@ -110,7 +110,7 @@ def _parts(job: AggregateJob, owners: np.ndarray) -> Iterator[JoinedRows | Histo
         compiler = coded.another({t: one_slice(s, slice_of[start]) for t, s in tables.items()})
         asking, own = _run_of(numbered, requests.given, start, end), np.arange(end - start, dtype=np.int32)
         if job.merge:
-            yield History.of(requests, compiler, asking, values, own)
+            yield History.of(requests, compiler, asking, values, own, fits=weights[start] <= most)
             continue
         # A request that no part can hold is stored as narrowly as may be, since its rows go to disk.
         stored = needs.inputs(values) if weights[start] > most else values

@@ -13,8 +13,7 @@ from sqlfe.compiler.forms import form
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql
 from sqlfe.computing.applying import feature_runs, with_own_columns
-from sqlfe.computing.columns import in_order
-from sqlfe.computing.examples import POSITION, ROW
+from sqlfe.computing.examples import POSITION, ROW, in_order
 from sqlfe.computing.shapes import shaped, sources
 from sqlfe.durations import Moment
 from sqlfe.engines.base import spooled

@@ -16,8 +16,7 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.dialects.rewriting import verbatim
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql
-from sqlfe.computing.columns import in_order
-from sqlfe.computing.examples import POSITION
+from sqlfe.computing.examples import POSITION, in_order
 from sqlfe.engines.base import Engine
 from sqlfe.engines.opening import opened
 from sqlfe.engines.target import Target

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from sqlfe.formula.nodes import Aggregate, Call, Constant, Node, call
+from sqlfe.plan import needs
 from sqlfe.plan.availability import MICROSECONDS_A_DAY, Clock
 
 # The operator HalfLife gives all rows of more than this many half-lives the same weight.
@@ -85,6 +86,14 @@ class Merged:
     span: Span
     totals: Mapping[str, Total]
     has_faded: bool = False
+
+    def values(self, clock: Clock) -> list[Node]:
+        """What is read of each row."""
+        totals = self.totals.values()
+        summed = [value for total in totals for value in (total.x, total.y) if value]
+        tested = needs.tested_values(test for total in totals for test in total.where)
+        values = dict.fromkeys([clock.place, *([clock.instant] if self.fades else []), *summed, *tested])
+        return [value for value in values if not isinstance(value, Constant)]
 
     @property
     def fades(self) -> bool:

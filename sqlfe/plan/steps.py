@@ -4,8 +4,9 @@ A plain join repeats a row for every cutoff that sees it. Where that is many tim
 row once, or a bounded number of times.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -32,30 +33,50 @@ class Join:
     last: int | None = None
 
     @property
-    def values(self) -> list[Node]:
-        return needs.row_values(self.aggregates)
+    def reads(self) -> dict[Aggregate, list[Node]]:
+        """What each aggregate reads of a row."""
+        return {aggregate: needs.row_values([aggregate]) for aggregate in self.aggregates}
+
+
+@dataclass(frozen=True)
+class Merging:
+    """Each row is read once however many `cutoffs` see it, and totals of stretches of time are merged."""
+
+    route: Route
+    clock: Clock
+    merged: Sequence[Merged]
+    cutoffs: int
+    last = None
+
+    @property
+    def reads(self) -> dict[Aggregate, list[Node]]:
+        return {each.aggregate: each.values(self.clock) for each in self.merged}
+
+    def in_sql(self, width: int) -> list["Tiles"]:
+        """Its queries, each for at most `width` aggregates and with like spans together."""
+        framed: list[Merged] = []
+        running: dict[Span, list[Merged]] = {}
+        for each in sorted(self.merged, key=lambda each: (each.span.far or 0, each.span.near)):
+            if each.span.far is None or not (self.cutoffs > MOST_FRAMED or each.fades or each.has_products):
+                framed.append(each)
+            else:
+                running.setdefault(each.span, []).append(each)
+        kinds = [(Tiles, framed), *((Running, some) for some in running.values())]
+        return [kind(some[n : n + width]) for kind, some in kinds for n in range(0, len(some), width)]
+
+
+Step = Join | Merging
 
 
 @dataclass(frozen=True)
 class Tiles:
     """Rows are summed up between the edges of all spans, and each span is a frame over those tiles."""
 
-    clock: Clock
     merged: Sequence[Merged]
 
     @property
     def aggregates(self) -> list[Aggregate]:
         return [each.aggregate for each in self.merged]
-
-    @property
-    def values(self) -> list[Node]:
-        """What is read of each row."""
-        totals = [total for each in self.merged for total in each.totals.values()]
-        summed = [value for total in totals for value in (total.x, total.y) if value]
-        tested = needs.tested_values(test for total in totals for test in total.where)
-        fading = [self.clock.instant] if any(total.half_life for total in totals) else []
-        values = dict.fromkeys([self.clock.place, *fading, *summed, *tested])
-        return [value for value in values if not isinstance(value, Constant)]
 
 
 @dataclass(frozen=True)
@@ -71,7 +92,8 @@ class Running(Tiles):
         return self.merged[0].span
 
 
-Step = Join | Tiles
+def values_read(step: Step) -> list[Node]:
+    return list(dict.fromkeys(chain(*step.reads.values())))
 
 
 def worth_merging(cutoffs: int, rows: int) -> int:
@@ -97,25 +119,9 @@ def steps(context: Context, route: Route, aggregates: Sequence[Aggregate], cutof
         return [Join(route, aggregates)]
     found = {aggregate: merged(aggregate, clock) for aggregate in aggregates}
     rest = [aggregate for aggregate, each in found.items() if each is None]
-    return [*merges(clock, filter(None, found.values()), cutoffs), *_joins(clock, route, rest)]
-
-
-def merges(clock: Clock, wanted: Iterable[Merged], cutoffs: int) -> list[Tiles]:
-    framed: list[Merged] = []
-    running: dict[Span, list[Merged]] = {}
-    for each in wanted:
-        if each.span.far is None or not (cutoffs > MOST_FRAMED or each.fades or each.has_products):
-            framed.append(each)
-        else:
-            running.setdefault(each.span, []).append(each)
-    return [*([Tiles(clock, framed)] if framed else []), *(Running(clock, some) for some in running.values())]
-
-
-def divided(step: Tiles, width: int) -> list[Tiles]:
-    """The step in pieces of at most `width` aggregates, with like spans together."""
-    ordered = sorted(step.merged, key=lambda each: (each.span.far or 0, each.span.near))
-    starts = range(0, len(ordered), width)
-    return [type(step)(step.clock, ordered[start : start + width]) for start in starts]
+    mergeable = list(filter(None, found.values()))
+    merging = [Merging(whole(route), clock, mergeable, cutoffs)] if mergeable else []
+    return [*merging, *_joins(clock, route, rest)]
 
 
 def _joins(clock: Clock, route: Route, aggregates: Sequence[Aggregate]) -> list[Join]:

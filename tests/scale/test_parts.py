@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sqlfe.computing.history import History
 from sqlfe.computing.joined import JoinedRows
 from sqlfe.errors import OutOfRoomError
 from sqlfe.plan import needs
@@ -77,3 +78,16 @@ def test_histories_are_merged_in_parts(seed, plan, cramped, monkeypatch):
     result = features.transform(world.warehouse)
     assert any(cramped)
     assert [result[name].to_pylist() for name in features.names] == expected[:8]
+
+
+@pytest.mark.parametrize("plan", plans.PLANS)
+def test_a_history_that_no_part_can_hold_is_merged_in_sql(plan, cramped, monkeypatch):
+    wh, context, tables = plans.awkward()
+    plans.follow(plan, monkeypatch)
+    monkeypatch.setattr("sqlfe.computing.parts._MOST_CELLS", 100)
+    in_sql, queries = History._in_sql, []
+    monkeypatch.setattr(History, "_in_sql", lambda *args: queries.append(args) or in_sql(*args))
+    features = feature_set(context, ["Sum(sales, x, where=[Within(Age(at, cutoff), 7)])", "Max(sales, x)"])
+    result, expected = features.transform(wh), interpret(features.formulas.values(), context, tables)
+    assert queries
+    assert [result[name].to_pylist() for name in features.names] == list(map(close_to, expected))

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from sqlfe.computing.ranges import Ranges
 from sqlfe.formula.nodes import Column, Cutoff, call
 from sqlfe.formula.operator import Kind
+from sqlfe.plan.merging import Merge
 from sqlfe.scoring.ranges import MIN, ROWS, SUM, range_totals
 from sqlfe.search.stages.guided import splits
 from sqlfe.search.stages.guided.cells import cells
@@ -20,13 +22,17 @@ def test_range_totals_equal_brute_force(seed):
     x[rng.random(60) < 0.2] = np.nan
     ends = np.sort(rng.integers(0, 61, 25))
     starts = np.minimum(np.sort(rng.integers(0, rng.integers(1, 61), 25)), ends)
-    for start, end, found in zip(starts, ends, range_totals(starts, ends, x, y, bins, 3), strict=True):
-        for number in range(3):
-            rows = [row for row in range(start, end) if bins[row] == number and not np.isnan(x[row])]
+    cubes, ranges = range_totals(starts, ends, x, bins, 3), Ranges(starts, ends)
+    for number in range(3):
+        own = np.where(bins == number, x, np.nan)
+        merges = np.transpose([ranges.totals(merge, own, y) for merge in Merge])
+        for start, end, cube, found in zip(starts, ends, cubes, merges, strict=True):
+            rows = [row for row in range(start, end) if not np.isnan(own[row])]
             a, b = x[rows], y[rows]
-            products = (a - a.mean()) @ (b - b.mean()) if rows else 0
-            expected = [len(a), a.sum(), a.min(initial=np.inf), a.max(initial=-np.inf), b.sum(), products]
-            assert found[number] == pytest.approx(expected)
+            totals = [len(a), a.sum(), a.min(initial=np.inf), a.max(initial=-np.inf)]
+            assert cube[number] == pytest.approx(totals)
+            expected = [*totals, (a - a.mean()) @ (b - b.mean())] if rows else [0, 0, np.nan, np.nan, 0]
+            assert found == pytest.approx(expected, nan_ok=True)
 
 
 def test_cubes_of_a_history_equal_those_of_a_join():

@@ -50,8 +50,8 @@ def sales(owners, times=BEFORE):
     )
 
 
-def watched(tables, links=(), cutoffs=None, watcher=None, **options):
-    shops = {"shop": range(SHOPS), "mall": [0] * SHOPS, "as_of": cutoffs or [CUTOFF] * SHOPS}
+def watched(tables, links=(), cutoffs=None, watcher=None, malls=(0,) * SHOPS, **options):
+    shops = {"shop": range(SHOPS), "mall": malls, "as_of": cutoffs or [CUTOFF] * SHOPS}
     tables = {"shops": pa.table(shops | {"closed": np.arange(SHOPS) % 3 == 0}), **tables}
     links = [("shops", "sales", "shop"), *links]
     wh = sqlfe.connect(
@@ -152,6 +152,21 @@ def test_a_shared_table_that_is_too_large_to_keep_is_skipped_unless_the_sample_i
     assert (tables, findings.rows) == ({"sales"}, SHOPS)
     assert any("Nothing was built from visits" in note for note in findings.notes)
     assert with_visits(41_000, sample_rows=10)[0] == {"sales", "visits"}
+
+
+@pytest.mark.parametrize(("malls", "is_read"), [(20, True), (10, False)])
+def test_shared_rows_that_are_too_many_to_keep_are_read_for_some_of_their_keys(malls, is_read, monkeypatch):
+    monkeypatch.setattr(sampling, "MIN_EXAMPLES", 20)
+    mall, n = np.arange(SHOPS) % malls, np.arange(60_000)
+    tables = {"sales": sales(range(SHOPS)), "malls": pa.table({"mall": range(malls)})}
+    tables["visits"] = pa.table({"mall": n % malls, "at": [BEFORE] * len(n), "minutes": n / 7})
+    links = [("malls", "shops", "mall"), ("malls", "visits", "mall")]
+    own = [CUTOFF.replace(minute=row // 60, second=row % 60) for row in range(SHOPS)]
+    watcher, _ = watched(tables, links, own, malls=mall)
+    assert ("visits" in watcher.children) == is_read
+    # 13 malls have 39,000 visits. Of ten malls only six would fit, which is too few to learn from.
+    shops = np.bincount(mall[np.array(watcher.positions) - 1])
+    assert shops[shops > 0].tolist() == [SHOPS // malls] * (13 if is_read else malls)
 
 
 def snapshots(days=40):

@@ -11,7 +11,6 @@ from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.plan import needs
-from sqlfe.search.candidates.scans import Scans
 from sqlfe.search.task.costs import Costs
 from sqlfe.search.task.profiler import Profiler
 from sqlfe.search.task.values import Values, summed
@@ -100,8 +99,6 @@ class Evaluator:
         if path[0] not in self.costs.kept_once:
             return JoinedRows.prepare(Requests.of(self.examples, path, values), path, values)
         if len(path) == 1:
-            history = History.prepare(Requests.of(self.examples, path, []), values)
-            # A cluster's related rows stay with it.
-            return history if self.engine.is_distributed else Scans.over(history)
+            return History.prepare(Requests.of(self.examples, path, []), values)
         # Tables further down are reached through nested aggregates alone, so none of their rows are kept.
         return JoinedRows.prepare(Requests.of(self.examples.take(slice(0)), path, values), path, values)

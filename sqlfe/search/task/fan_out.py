@@ -27,6 +27,8 @@ _OUTSIZED = 100
 # Where more of the examples than this share are outsized, they are no exception.
 _EXCEPTIONAL = 0.05
 _MOST_SCOPES = 16
+# The examples of fewer keys would be a poor sample for every other route.
+_FEWEST_KEYS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,15 @@ class FanOut:
             rows[:USUAL_SAMPLE].sum() for rows in (self.added, self._once_for_each(self.entities))
         )
         return bool(self.clock) and joined > max(JOINED_ROWS, _REPEATS * once) and once <= JOINED_ROWS
+
+    def of_first_keys(self) -> np.ndarray | None:
+        """Where the rows are too many to keep even once: the examples of as many keys as can be kept."""
+        if self.is_kept_once:
+            return None
+        fitting = np.cumsum(self._once_for_each(self.entities)) <= JOINED_ROWS
+        keys = np.unique(self.entities[fitting])
+        kept = np.flatnonzero(np.isin(self.entities, keys))
+        return kept if len(keys) >= _FEWEST_KEYS and self.take(kept).is_kept_once else None
 
     @property
     def joinable_share(self) -> float:

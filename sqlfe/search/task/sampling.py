@@ -41,6 +41,8 @@ _COARSER = 10
 _MOST_REPEATS = 4
 _ENOUGH_REPEATED = 4_000
 
+Weighed = Mapping[Route, FanOut]
+
 
 class Sample(NamedTuple):
     """The rows to learn from and to hold out, and the graph without what is too heavy to follow for them."""
@@ -64,6 +66,7 @@ def affordable(
     if left_out := len(drawn) - len(learning):
         notes.append(f"Rows with millions of related rows were not learned from ({left_out:,} of them).")
     if not wanted:
+        learning, weighed = _of_fewer_keys(learning, weighed)
         root, weighed = _lightened(learning.examples, root, weighed, population, notes)
     once = {route: fan_out for route, fan_out in weighed.items() if fan_out.is_kept_once}
     profiled = {
@@ -81,13 +84,14 @@ def affordable(
         learning = learning.take(slice(min(size, _without_repeats(len(learning), effect))))
     if held is not None and weighed:
         held, weighed = _without_outsized(held, root.children)
+        held, weighed = _of_fewer_keys(held, weighed)
         held = held.take(slice(_within(weighed, JOINED_ROWS)))
     return Sample(learning, held, profiler, root.graph, costs, effect, notes + costs.notes())
 
 
 def _lightened(
-    examples: Examples, root: Scope, weighed: Mapping[Route, FanOut], population: int, notes: list[str]
-) -> tuple[Scope, dict[Route, FanOut]]:
+    examples: Examples, root: Scope, weighed: Weighed, population: int, notes: list[str]
+) -> tuple[Scope, Weighed]:
     """`root` without the routes that are too heavy. Each adds a note."""
     too_heavy = _too_heavy(examples, root.children, weighed, population)
     for route in too_heavy:
@@ -115,23 +119,33 @@ def _without_repeats(rows: int, design_effect: float) -> int:
     return max(_ENOUGH_REPEATED, round(rows * (_MOST_REPEATS - 1) / (design_effect - 1)))
 
 
-def _without_outsized(labelled: Labelled, children: Sequence[Child]) -> tuple[Labelled, dict[Route, FanOut]]:
+def _without_outsized(labelled: Labelled, children: Sequence[Child]) -> tuple[Labelled, Weighed]:
     weighed = fan_outs(labelled.examples, children)
     outsized = np.any([fan_out.outsized() for fan_out in weighed.values()], axis=0)
-    if not outsized.any() or not np.ptp(labelled.y[~outsized]):
+    return _only(np.flatnonzero(~outsized) if outsized.any() else None, labelled, weighed)
+
+
+def _of_fewer_keys(labelled: Labelled, weighed: Weighed) -> tuple[Labelled, Weighed]:
+    """Many cutoffs of some keys, whose histories can be kept, in place of a few rows of all keys."""
+    for route in sorted(weighed, key=lambda route: weighed[route].keys):
+        labelled, weighed = _only(weighed[route].of_first_keys(), labelled, weighed)
+    return labelled, weighed
+
+
+def _only(kept: np.ndarray | None, labelled: Labelled, weighed: Weighed) -> tuple[Labelled, Weighed]:
+    if kept is None or not np.ptp(labelled.y[kept]):
         return labelled, weighed
-    kept = np.flatnonzero(~outsized)
     return labelled.take(kept), {route: fan_out.take(kept) for route, fan_out in weighed.items()}
 
 
-def _within(weighed: Mapping[Route, FanOut], rows: int) -> int:
+def _within(weighed: Weighed, rows: int) -> int:
     """How many of the first examples bring no more than `rows` along any route."""
     cuts = (size for fan_out in weighed.values() if (size := fan_out.within(rows)) < len(fan_out.rows))
     return max(MIN_EXAMPLES, min(cuts, default=MAX_EXAMPLES))
 
 
 def _too_heavy(
-    examples: Examples, children: Sequence[Child], weighed: Mapping[Route, FanOut], population: int
+    examples: Examples, children: Sequence[Child], weighed: Weighed, population: int
 ) -> list[Route]:
     """Routes where even the smallest sample is too large, and costly ones whose rows many examples share."""
     found = [route for route, fan_out in weighed.items() if fan_out.held[:MIN_EXAMPLES].sum() > _COUNTED_ROWS]

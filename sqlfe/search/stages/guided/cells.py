@@ -10,11 +10,11 @@ from sqlfe.compiler.timeline import CUTOFF
 from sqlfe.computing.history import History
 from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.requests import OWNER
-from sqlfe.formula.nodes import Aggregate, Call
+from sqlfe.computing.scans import Scans
+from sqlfe.formula.nodes import Aggregate, Call, Node
 from sqlfe.plan.availability import MICROSECONDS_A_DAY
-from sqlfe.plan.merging import ages
-from sqlfe.scoring.ranges import MAX, MIN, ROWS, SUM
-from sqlfe.search.candidates.scans import Scans
+from sqlfe.plan.merging import Span, ages, merged
+from sqlfe.scoring.ranges import MAX, MIN, ROWS, SUM, range_totals
 from sqlfe.search.stages.guided.splits import RowSplit
 
 # For each measure, the aggregate that gives each of its totals. The first measure counts rows.
@@ -31,7 +31,7 @@ def cells(rows: JoinedRows | History, wanted: Wanted, split: RowSplit) -> Cells 
     """None if the rows are a history from which they cannot be merged, or one that is held by a cluster."""
     if isinstance(rows, JoinedRows):
         return _joined(rows, wanted, split)
-    return _scanned(rows, wanted, split) if isinstance(rows, Scans) else None
+    return _scanned(rows, rows.scans, wanted, split) if rows.scans else None
 
 
 def _joined(rows: JoinedRows, wanted: Wanted, split: RowSplit) -> Cells:
@@ -42,7 +42,7 @@ def _joined(rows: JoinedRows, wanted: Wanted, split: RowSplit) -> Cells:
     return Cells(owners.astype(np.int32), bins.astype(np.uint8), totals)
 
 
-def _scanned(rows: Scans, wanted: Wanted, split: RowSplit) -> Cells | None:
+def _scanned(rows: History, scans: Scans, wanted: Wanted, split: RowSplit) -> Cells | None:
     clock, count = rows.line.clock, wanted[0][ROWS]
     arms = [replace(count, where=(arm,)) for arm in split.arms]
     if not all(map(rows.serves, (count, arms[0]))):
@@ -51,12 +51,13 @@ def _scanned(rows: Scans, wanted: Wanted, split: RowSplit) -> Cells | None:
     if split.is_time:
         # A row moves from window to window as it ages, so each of those bins is a span of its own.
         fars = [ages(arm, clock)[0].far or 0 for arm in arms]
-        found = [rows.by_spans(aggregate, fars) for aggregate in measured]
+        spans = list(map(Span, [0, *fars], [*fars, None]))
+        found = [np.hstack([_by_bins(scans, aggregate, span) for span in spans]) for aggregate in measured]
     elif clock.is_settled(split.bin):
-        found = [rows.by_bins(aggregate, split.bin, len(arms) + 1) for aggregate in measured]
+        found = [_by_bins(scans, aggregate, Span(), split.bin, len(arms) + 1) for aggregate in measured]
     elif isinstance(arm := split.arms[0], Call) and clock.is_label(label := arm.args[0]):
         labelled = (replace(each, where=(*each.where, Call("NotNull", (label,)))) for each in measured)
-        found = [rows.by_bins(aggregate, split.bin, len(arms) + 1) for aggregate in labelled]
+        found = [_by_bins(scans, aggregate, Span(), split.bin, len(arms) + 1) for aggregate in labelled]
     else:
         return None
     requests, bins = np.nonzero(found[0][:, :, ROWS])
@@ -65,6 +66,21 @@ def _scanned(rows: Scans, wanted: Wanted, split: RowSplit) -> Cells | None:
         each = each[requests, bins]
         each[each[:, ROWS] == 0, MIN:] = np.nan
         if aggregate.args == (clock.age,):
-            each[:, MIN] = (rows.requests[CUTOFF][requests] - each[:, MAX]) / MICROSECONDS_A_DAY
+            each[:, MIN] = (scans.requests[CUTOFF][requests] - each[:, MAX]) / MICROSECONDS_A_DAY
         totals.append({slot: each[:, slot] for slot in (ROWS, SUM, MIN, MAX) if slot in parts})
-    return Cells(rows.requests[OWNER][requests].astype(np.int32), bins.astype(np.uint8), totals)
+    return Cells(scans.requests[OWNER][requests].astype(np.int32), bins.astype(np.uint8), totals)
+
+
+def _by_bins(
+    scans: Scans, aggregate: Aggregate, span: Span, by: Node | None = None, count: int = 1
+) -> np.ndarray:
+    """Requests x bins x totals of the aggregate's operand within `span`, for the rows whose bin is `by`."""
+    planned = merged(aggregate, scans.line.clock)
+    assert planned
+    total, rows = next(iter(planned.totals.values())), scans.ranges(planned.span & span)
+    x = scans.numbers(total.x)
+    bins = np.zeros(len(x), np.uint8) if by is None else scans.numbers(by).astype(np.uint8)
+    # Rows that fail a test go to a bin of their own, which costs less than to skip them.
+    for test in total.where:
+        bins = np.maximum(bins, scans.failing(test) * np.uint8(count))
+    return range_totals(rows.starts, rows.ends, x, bins, count + bool(total.where))[:, :count]
