@@ -7,7 +7,7 @@ import pyarrow as pa
 
 import sqlfe
 from sqlfe.formula.context import Context
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 from sqlfe.paths.graph import JoinGraph
 from sqlfe.paths.scopes import Scope
 from tests.formulas import close_to, feature_set

@@ -11,7 +11,7 @@ from sqlfe.errors import FormulaError
 from sqlfe.formula.nodes import Call, Choice, Constant, Learned, Node, Weights
 from sqlfe.formula.operator import Kind, Operator
 from sqlfe.formula.operators.conditions import ORDERINGS
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 
 Known = Mapping[Node, Sql]
 

@@ -14,7 +14,7 @@ from sqlfe.compiler.syntax import Sql, column, fill, integer, literal
 from sqlfe.compiler.timeline import CUTOFF, EDGE, NOW, AddStep, Timeline, before, period_start, tiles
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Node
-from sqlfe.formula.wording import written
+from sqlfe.formula.stems import stem
 from sqlfe.plan.availability import MICROSECONDS_A_DAY, Instant
 from sqlfe.plan.merging import FADED_AFTER, Merge, Merged, Span, Total
 from sqlfe.plan.steps import Running, Tiles
@@ -270,8 +270,8 @@ def _wish(total: Total) -> str:
 def slug(node: Node) -> str:
     """A column's name for a value on a row."""
     if isinstance(node, Instant):
-        return f"{written(node.time, 'slug')}_{'place' if node.known else 'us'}"
-    return written(node, "slug")
+        return f"{stem(node.time)}_{'place' if node.known else 'us'}"
+    return stem(node)
 
 
 def _span_name(span: Span, nearest: int) -> str:

@@ -20,7 +20,7 @@ from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer, safe_stem
 from sqlfe.formula.nodes import Aggregate, Column, Cutoff, Learned, Node, Recency, RootValue, Route
 from sqlfe.formula.operator import Kind, Over
-from sqlfe.formula.wording import written
+from sqlfe.formula.stems import stem
 from sqlfe.plan import needs
 from sqlfe.plan.availability import Clock, Instant
 from sqlfe.plan.batches import common_tests, pack
@@ -385,7 +385,7 @@ def _batch_name(label: str, batch: Sequence[Aggregate]) -> str:
     """Such as orders_totals, orders_last_30d_totals or orders_channel_counts."""
     first, common = batch[0], common_tests(batch)
     is_tally = first.operator.over is Over.TALLY
-    subject = "_".join([label, *(written(node, "slug") for node in (first.args if is_tally else common))])
+    subject = "_".join([label, *(stem(node) for node in (first.args if is_tally else common))])
     return f"{safe_stem(subject[:48])}_{'counts' if is_tally else 'totals'}"
 
 

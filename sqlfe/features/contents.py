@@ -11,7 +11,8 @@ from sqlfe.formula.basis import basis
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.formula.operator import Kind
-from sqlfe.formula.wording import description, notation
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import description
 
 _SUMMARY = pa.schema(
     {

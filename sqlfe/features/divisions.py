@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from sqlfe.features.records import Division, Feature
 from sqlfe.formula.nodes import Choice, Node, call, constant
 from sqlfe.formula.operator import Kind
-from sqlfe.formula.wording import notation, written
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import words
 
 
 def among(operand: Node, values: Sequence[str | None]) -> Node:
@@ -29,10 +30,10 @@ def part_number(feature: Feature) -> Node:
     return titled(numbers, "Part", "the number of the part that holds", feature)
 
 
-def titled(value: Node, title: str, words: str, subject: Feature, detail: str = "") -> Node:
-    """`value`, written as `title(subject, detail)` and described as `words` followed by the subject."""
+def titled(value: Node, title: str, phrase: str, subject: Feature, detail: str = "") -> Node:
+    """`value`, written as `title(subject, detail)` and described as `phrase` followed by the subject."""
     operands = ", ".join(filter(None, [notation(subject.formula), detail]))
-    return call("Named", value, f"{title}({operands})", f"{words} {written(subject.formula, 'words')}")
+    return call("Named", value, f"{title}({operands})", f"{phrase} {words(subject.formula)}")
 
 
 def _tests(x: Node, division: Division) -> tuple[dict[int, Node], int]:

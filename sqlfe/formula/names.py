@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from sqlfe.formula import stems
 from sqlfe.formula.nodes import Node
-from sqlfe.formula.wording import written
 
 MAX_NAME_BYTES = 63
 # Room for the number that tells two names apart.
@@ -24,7 +24,7 @@ def safe_stem(text: str) -> str:
 
 def feature_name(formula: Node) -> str:
     """Plain words that depend on the formula alone, with their accents dropped."""
-    letters = unicodedata.normalize("NFKD", written(formula, "slug").casefold())
+    letters = unicodedata.normalize("NFKD", stems.stem(formula).casefold())
     return _shortened(safe_stem("".join(c for c in letters if not unicodedata.combining(c))), MAX_NAME_BYTES)
 
 

@@ -1,7 +1,6 @@
 """A formula in plain English."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from sqlfe.formula.nodes import (
     Aggregate,
@@ -21,10 +20,6 @@ from sqlfe.formula.nodes import (
 )
 from sqlfe.formula.phrasing import PEERS, Rows, digits, filled, from_the_leaves, labels
 from sqlfe.formula.printing import length_of_time
-from sqlfe.formula.printing import notation as notation
-from sqlfe.formula.stems import stem
-
-Style = Literal["notation", "words", "slug"]
 
 _EXTREME_AGES = {
     "Min": "the days since the latest {x} of {rows}",
@@ -49,10 +44,6 @@ def description(formula: Node) -> str:
     """One sentence."""
     text = " ".join(words(formula).split())
     return f"The column {text}." if isinstance(formula, Column) else f"{text[:1].upper()}{text[1:]}."
-
-
-def written(node: Node, style: Style) -> str:
-    return {"notation": notation, "words": words, "slug": stem}[style](node)
 
 
 def route_name(route: Route) -> str:

@@ -11,7 +11,8 @@ from sqlfe.features.records import Feature
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Call, Choice, Column, Constant, Learned, Node, Weights, walk
 from sqlfe.formula.operator import Kind
-from sqlfe.formula.wording import notation, written
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import words
 from sqlfe.schema import Storage
 
 # Past this many characters, a description or an operand is no longer taken in at a glance.
@@ -50,7 +51,7 @@ def rule_of(feature: Feature, context: Context) -> Rule | None:
     """None if the feature's description says it as well."""
     formula = feature.formula
     inner = formula.args[0] if isinstance(formula, Call) and formula.op == "Named" else formula
-    is_long = len(written(formula, "words")) > _LONG_SENTENCE
+    is_long = len(words(formula)) > _LONG_SENTENCE
     writer = _Writer(feature, context)
     if isinstance(inner, Choice) and (is_long or inner is not formula):
         lines = list(writer.branches(inner, 0))
@@ -102,7 +103,7 @@ class _Writer:
                 yield Line(text, depth)
                 yield from self.branches(value, depth + 1)
             else:
-                yield Line(text, depth, written(self._short(value), "words"), self._part(value))
+                yield Line(text, depth, words(self._short(value)), self._part(value))
 
     def step(self, node: Node) -> str:
         match node:
@@ -113,14 +114,10 @@ class _Writer:
                     return f"{name} is true"
             case Call(op=op, args=args) if op != "Named":
                 node = Call(op, tuple(map(self._short, args)))
-        return written(node, "words")
+        return words(node)
 
     def _short(self, node: Node) -> Node:
-        if (
-            isinstance(node, Column | Constant)
-            or node.kind is Kind.TEST
-            or len(written(node, "words")) <= _LONG_OPERAND
-        ):
+        if isinstance(node, Column | Constant) or node.kind is Kind.TEST or len(words(node)) <= _LONG_OPERAND:
             return node
         if node not in self._letters:
             self._letters[node] = Column(letter := next(self._free), node.kind)

@@ -13,7 +13,8 @@ from sqlfe.features.contents import Contents
 from sqlfe.features.records import Feature, Findings, Part
 from sqlfe.formula.basis import basis
 from sqlfe.formula.context import Context
-from sqlfe.formula.wording import description, notation
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import description
 from sqlfe.remarks import Remark
 from sqlfe.report import time_rules
 from sqlfe.report.rules import Heaviest, Rule, heaviest_of, rule_of

@@ -6,7 +6,8 @@ import sqlfe
 from sqlfe.formula.names import feature_name
 from sqlfe.formula.nodes import Aggregate, Call, Column, Link, call, constant
 from sqlfe.formula.operator import Kind
-from sqlfe.formula.wording import description, notation
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import description
 
 AMOUNT, KIND = Column("amount", Kind.NUMBER), Column("kind", Kind.CATEGORY)
 ORDERS = (Link("orders", ("id",), ("person",), "orders"),)

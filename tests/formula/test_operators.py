@@ -4,7 +4,8 @@ import pytest
 from sqlfe.formula.catalogue import CATALOGUE
 from sqlfe.formula.names import feature_name
 from sqlfe.formula.nodes import Applied, walk
-from sqlfe.formula.wording import description, notation
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import description
 from tests import operator_cases, operator_page
 from tests.formulas import feature_set
 

@@ -9,7 +9,7 @@ import sqlfe
 from sqlfe.formula.basis import basis
 from sqlfe.formula.nodes import Aggregate, Cutoff, call
 from sqlfe.formula.operator import Kind
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 from sqlfe.paths.graph import JoinGraph
 from sqlfe.paths.scopes import Scope
 from sqlfe.question import ask

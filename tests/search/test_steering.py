@@ -4,7 +4,7 @@ import pytest
 
 import sqlfe
 from sqlfe.formula.nodes import Aggregate, Applied, walk
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 from sqlfe.search.stages.guided import OPERATORS
 from tests.bench import Bench, formulas_of, shop_bench
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sqlfe.features.records import Pair, Spread, Term
 from sqlfe.formula.nodes import Aggregate, Call, Constant, Node, walk
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 from sqlfe.scoring.modl import Partition, partition_categories, partition_numbers
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.candidates.parts import too_few

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from sqlfe import progress
 from sqlfe.features.divisions import among
 from sqlfe.formula.nodes import Choice, Column, Node, call, constant
-from sqlfe.formula.wording import notation, written
+from sqlfe.formula.printing import notation
+from sqlfe.formula.wording import words
 from sqlfe.scoring.trees import Split, Tree, Variable, grow_trees
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
 from sqlfe.search.candidates.stability import lasting
@@ -57,8 +58,8 @@ def _formula(tree: Tree, entries: Sequence[Entry]) -> Node:
     tested = list(dict.fromkeys(entries[split.variable].formula for split in splits))
     named, others = tested[:_NAMED_VARIABLES], len(tested[_NAMED_VARIABLES:])
     operands = [*map(notation, named), *["..."] * bool(others), f"{tree.leaves} leaves"]
-    words = [notation(f) if isinstance(f, Column) else f"({written(f, 'words')})" for f in named]
-    *first, last = [*words, *[f"{others} more"] * bool(others)]
+    phrases = [notation(f) if isinstance(f, Column) else f"({words(f)})" for f in named]
+    *first, last = [*phrases, *[f"{others} more"] * bool(others)]
     subjects = f"{', '.join(first)} and {last}" if first else last
     return call(
         "Named",

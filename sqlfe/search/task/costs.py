@@ -11,7 +11,7 @@ import numpy as np
 
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Aggregate, Node, Route, call
-from sqlfe.formula.wording import route_name, written
+from sqlfe.formula.wording import route_name, words
 from sqlfe.plan import needs, steps
 from sqlfe.search.task.fan_out import FanOut
 from sqlfe.search.task.profiler import Profiler
@@ -65,7 +65,7 @@ class Costs:
     def notes(self) -> list[str]:
         notes = []
         for route, days in self.longest.items():
-            window = f"only those {written(call('Within', 0, days), 'words')}" if days else "none"
+            window = f"only those {words(call('Within', 0, days))}" if days else "none"
             notes.append(
                 f"Many cutoffs see each row of {route_name(route)}. Of its medians, modes, distinct counts "
                 f"and values that change with the cutoff, {window} were tried."

@@ -8,7 +8,7 @@ import numpy as np
 from sqlfe.computing.history import History
 from sqlfe.computing.joined import JoinedRows
 from sqlfe.formula.nodes import Aggregate, Node, call
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 from sqlfe.scoring.coarse import bin_numbers, unit_for
 from sqlfe.scoring.cubes import MEAN, Cube
 from sqlfe.scoring.gain import Residuals

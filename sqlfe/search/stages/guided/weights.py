@@ -11,7 +11,7 @@ from scipy import sparse
 
 from sqlfe.formula.nodes import Call, Column, Node, Weights, call, walk
 from sqlfe.formula.operator import Kind
-from sqlfe.formula.wording import route_name, written
+from sqlfe.formula.wording import route_name, words
 from sqlfe.paths.scopes import Scope
 from sqlfe.scoring import ridge
 from sqlfe.scoring.coarse import BINS
@@ -147,10 +147,10 @@ def _formula(
         formula = call("Pooled", cast(Node, total), cast(Node, count))
     if len(terms) == 1:
         return formula
-    *first, last = (written(term.key, "words") for term in terms)
+    *first, last = (words(term.key) for term in terms)
     rows = route_name(related.scope.path[-1] if related else cast(Column, terms[0].key).via) or "row"
-    words = f"the learned score for {of} of {', '.join(first)} and {last}{f' over {rows}' if related else ''}"
-    return call("Named", formula, f"Score({rows})", words)
+    title = f"the learned score for {of} of {', '.join(first)} and {last}{f' over {rows}' if related else ''}"
+    return call("Named", formula, f"Score({rows})", title)
 
 
 def _shared_values(bag: Bag, entities: np.ndarray | None) -> np.ndarray:

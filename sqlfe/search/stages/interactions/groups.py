@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlfe.formula.nodes import Learned
-from sqlfe.formula.wording import written
+from sqlfe.formula.printing import notation
 from sqlfe.search.candidates.parts import too_few
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.task.values import Values
@@ -54,7 +54,7 @@ def statistics(key: Operand, number: Operand, allowed: Collection[str]) -> list[
     sizes = np.bincount(codes, minlength=len(_counts(key)))
     found = np.tile(overall, len(sizes))
     found[:, sizes > 0] = _summaries(x[grouped], (sizes.cumsum() - sizes)[sizes > 0])
-    of = written(number.formula, "notation")
+    of = notation(number.formula)
     return [
         _table(name.removeprefix("Group"), key, by_code, default, of)
         for name, by_code, default in zip(STATISTICS, found, overall[:, 0], strict=True)

@@ -11,7 +11,7 @@ from sqlfe.errors import TaskError
 from sqlfe.features.records import Pair
 from sqlfe.formula.operators import arithmetic
 from sqlfe.formula.plainness import intricacy
-from sqlfe.formula.wording import notation
+from sqlfe.formula.printing import notation
 from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
