@@ -10,7 +10,7 @@ from sqlfe.compiler.query import Compiler
 from sqlfe.computing.shapes import with_shapes
 from sqlfe.durations import Duration, Moment
 from sqlfe.errors import FormatError, FormulaError, SchemaError, TaskError
-from sqlfe.features import curating, drifting, native, recoding, requirements, saved, verification, writing
+from sqlfe.features import curating, drifting, native, recoding, requirements, saved, storing, verification
 from sqlfe.features.applying import TransformJob, as_arrow
 from sqlfe.features.comparison import Comparison
 from sqlfe.features.contents import Contents
@@ -88,7 +88,7 @@ class FeatureSet(Contents):
         self, wh: Warehouse, *, where: str | None = None, rows: str | None = None, as_of: Moment | None = None
     ) -> Any:
         """What `transform` gives on a Spark warehouse, as a DataFrame in no set order that is not yet run."""
-        return writing.to_spark(self._job(wh, where, rows, as_of))
+        return storing.to_spark(self._job(wh, where, rows, as_of))
 
     def to_parquet(
         self,
@@ -101,7 +101,7 @@ class FeatureSet(Contents):
         overwrite: bool = False,
     ) -> int:
         """Write what `transform` gives to a Parquet file, and return the number of rows."""
-        return writing.to_parquet(self._job(wh, where, rows, as_of), path, overwrite)
+        return storing.to_parquet(self._job(wh, where, rows, as_of), path, overwrite)
 
     def to_table(
         self,
@@ -117,7 +117,7 @@ class FeatureSet(Contents):
         """Write what `transform` gives to a table in the DuckDB file `database`, or else in the
         warehouse itself, and return the number of rows."""
         job = self._job(wh, where, rows, as_of)
-        return writing.to_table(job, name, database, overwrite)
+        return storing.to_table(job, name, database, overwrite)
 
     def to_view(
         self,
@@ -130,7 +130,7 @@ class FeatureSet(Contents):
         overwrite: bool = False,
     ) -> None:
         """Create the view in the DuckDB file `database`, or else in the warehouse itself."""
-        writing.to_view(self._job(wh, None, rows, as_of), name, database, overwrite)
+        storing.to_view(self._job(wh, None, rows, as_of), name, database, overwrite)
 
     def to_sql(
         self,
@@ -255,12 +255,12 @@ class FeatureSet(Contents):
     ) -> None:
         """Write the report, one HTML file that needs no network. `wh` adds what it noted about the data, and
         `drift` the table that the method of that name gave."""
-        from sqlfe.report.page import page
+        from sqlfe.report.html.page import page
 
         write_text(path, page(self, wh, drift), overwrite=overwrite)
 
     def _repr_html_(self) -> str:
-        from sqlfe.report.page import framed, page
+        from sqlfe.report.html.page import framed, page
 
         return framed(page(self))
 
@@ -304,9 +304,9 @@ def define(
 def _defined(
     wh: Warehouse, question: Question, texts: Mapping[str, str], earlier: FeatureSet | None = None
 ) -> FeatureSet:
-    from sqlfe.features.written import written
+    from sqlfe.features.defining import defined
 
-    features = written(wh, question, texts, earlier.features if earlier else ())
+    features = defined(wh, question, texts, earlier.features if earlier else ())
     if question.target is not None:
         from sqlfe.search.options import Options
         from sqlfe.search.running import search

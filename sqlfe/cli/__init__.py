@@ -1,4 +1,4 @@
-"""The command line. Each command is a thin call into the API, which it imports only when it runs."""
+"""The command line. Each command is a thin call into the API."""
 
 import gc
 import shutil

@@ -2,7 +2,7 @@
 
 import re
 
-from sqlfe.report.commands import as_options
+from sqlfe.report.remedies import as_options
 from sqlfe.text import without_passwords
 
 _SAME = "database earlier entity exclude horizon incremental on rows trust upload weight where"

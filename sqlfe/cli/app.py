@@ -4,9 +4,9 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from sqlfe.cli import inspecting, keeping, reporting, searching, shipping
-from sqlfe.cli.groups import with_groups
-from sqlfe.cli.sections import with_section
+from sqlfe.cli.commands import deploying, inspecting, monitoring, reporting, searching
+from sqlfe.cli.options.groups import with_groups
+from sqlfe.cli.options.sections import with_section
 
 # Plain help appears in a third of the time that Rich's takes.
 app = Typer(
@@ -34,8 +34,8 @@ def overview(
 
 
 for command in (
-    *(searching.demo, inspecting.inspect, searching.discover, searching.fit, keeping.define),
-    *(shipping.export, shipping.apply, shipping.verify, reporting.report),
-    *(keeping.evaluate, keeping.compare, keeping.drift, keeping.baseline),
+    *(searching.demo, inspecting.inspect, searching.discover, searching.fit, monitoring.define),
+    *(deploying.export, deploying.apply, deploying.verify, reporting.report),
+    *(monitoring.evaluate, monitoring.compare, monitoring.drift, monitoring.baseline),
 ):
     app.command()(with_groups(with_section(command)))

@@ -20,7 +20,7 @@ from sqlfe.engines.base import spooled
 from sqlfe.errors import SourceError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.binding import Binding, key_problems, require, require_cutoffs
-from sqlfe.features.entities import Entities, entities_of
+from sqlfe.features.root_rows import RootRows, root_rows_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.garbage import seldom_collected
@@ -90,7 +90,7 @@ class TransformJob:
             yield self._whole(compiler, chosen, entities.shown and [*entities.shown, POSITION])
 
     @contextmanager
-    def checked(self, *, numbered: bool = True) -> Iterator[tuple[Compiler, Sql, Entities]]:
+    def checked(self, *, numbered: bool = True) -> Iterator[tuple[Compiler, Sql, RootRows]]:
         """A compiler for the tables at hand, the chosen rows with their POSITION, and their columns."""
         wh, context = self.wh, self.context
         with wh.engine.scratch(), seldom_collected():
@@ -134,7 +134,7 @@ class TransformJob:
         compiler.context = shaped(self.wh, compiler, chosen, self.features.values())
         return compiler.features(self.features, root=chosen, keep=keep)
 
-    def _entities(self) -> Entities:
+    def _entities(self) -> RootRows:
         wh, rows = self.wh, self.context.root if self.rows is None else self.rows
         if isinstance(rows, str):
             name, source, columns = wh.table_name(rows), wh.source(rows), wh.columns(rows)
@@ -142,7 +142,7 @@ class TransformJob:
             name = self.context.root
             source = store_converted(wh.engine, as_arrow(rows), self.context.schema.table(name).conversions)
             columns = wh.engine.describe(source)
-        return entities_of(self.context, name, source, columns, self.as_of, wh.engine.dialect)
+        return root_rows_of(self.context, name, source, columns, self.as_of, wh.engine.dialect)
 
 
 def as_arrow(rows: Any) -> pa.Table:

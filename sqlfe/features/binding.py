@@ -14,7 +14,7 @@ from sqlfe.compiler.reading import Tables
 from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.errors import SchemaError, TaskError, suggest
 from sqlfe.features import requirements
-from sqlfe.features.entities import Entities
+from sqlfe.features.root_rows import RootRows
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.schema import Field, Relationship, Role, Schema, Storage
@@ -34,21 +34,23 @@ class Binding:
     problems: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, needs: Tables, entities: Entities, wh: Warehouse | None) -> Self:
+    def of(cls, needs: Tables, root_rows: RootRows, wh: Warehouse | None) -> Self:
         """Without a warehouse, the tables are taken to be as they were in training."""
         context = needs.context
         binding, tables = cls(context), {}
         for table in [None, *related_tables(needs)]:
             saved = context.schema.table(table or context.root)
             wanted = [saved.field(name) for name in sorted(n for t, n in needs.read if t == table)]
-            if table is None and entities.columns is not None:
-                binding.own = binding._matched(None, entities.label, wanted, entities.columns, entities, wh)
+            if table is None and root_rows.columns is not None:
+                binding.own = binding._matched(
+                    None, root_rows.label, wanted, root_rows.columns, root_rows, wh
+                )
             elif table is None:
-                binding.own = dict(entities.added)
+                binding.own = dict(root_rows.added)
             elif wh is not None and table not in wh.tables:
                 binding.problems.append(f"The features need a table {table!r}. {suggest(table, wh.tables)}")
             elif wh is not None:
-                now = binding._matched(table, table, wanted, wh.columns(table), entities, wh)
+                now = binding._matched(table, table, wanted, wh.columns(table), root_rows, wh)
                 fields = tuple(replace(f, storage=now.get(f.name, f.storage)) for f in saved.fields)
                 tables[table] = replace(saved, fields=fields)
         schema = Schema(
@@ -58,9 +60,11 @@ class Binding:
         binding.own = {f.name: f.storage for f in context.schema.table(context.root).fields} | binding.own
         return binding
 
-    def compiler(self, source: Callable[[str], exp.Table], dialect: str, entities: Entities) -> Compiler:
+    def compiler(self, source: Callable[[str], exp.Table], dialect: str, root_rows: RootRows) -> Compiler:
         require(self.problems)
-        return Compiler(self.context, source, dialect, entities.columns or (), own=self.own, blank=self.blank)
+        return Compiler(
+            self.context, source, dialect, root_rows.columns or (), own=self.own, blank=self.blank
+        )
 
     def _matched(
         self,
@@ -68,13 +72,13 @@ class Binding:
         label: str,
         wanted: Iterable[Field],
         found: Mapping[str, Storage],
-        entities: Entities,
+        root_rows: RootRows,
         wh: Warehouse | None,
     ) -> dict[str, Storage]:
         def is_blank(name: str) -> bool:
             if wh is None or table is not None:
                 return wh is not None and wh.is_blank(label, name)
-            return not _scalar(wh, "COUNT($x)", entities.query, name).as_py()
+            return not _scalar(wh, "COUNT($x)", root_rows.query, name).as_py()
 
         usable = {}
         for saved in wanted:
@@ -98,7 +102,7 @@ def related_tables(needs: Tables) -> list[str]:
 
 
 def key_problems(
-    wh: Warehouse, formulas: Iterable[Node], needs: Tables, entities: Entities, binding: Binding
+    wh: Warehouse, formulas: Iterable[Node], needs: Tables, root_rows: RootRows, binding: Binding
 ) -> Iterator[str]:
     """A sentence for each join that would repeat rows, or match the wrong ones."""
     for table, link in requirements.joins(formulas):
@@ -111,7 +115,7 @@ def key_problems(
             yield str(error)
         for own, other in zip(link.own, link.other, strict=True):
             if table is None and not {(None, own), (link.table, other)} & binding.blank:
-                yield from _rounding_problems(wh, entities, own, link.table, other)
+                yield from _rounding_problems(wh, root_rows, own, link.table, other)
 
 
 def require(problems: Iterable[str]) -> None:
@@ -127,17 +131,19 @@ def require_cutoffs(wh: Warehouse, context: Context, rows: Sql) -> None:
         )
 
 
-def _rounding_problems(wh: Warehouse, entities: Entities, name: str, table: str, other: str) -> Iterator[str]:
+def _rounding_problems(
+    wh: Warehouse, root_rows: RootRows, name: str, table: str, other: str
+) -> Iterator[str]:
     """Whole numbers are compared with floats as floats, and large ones then run together."""
-    own, theirs = (entities.columns or {})[name], wh.columns(table)[other]
+    own, theirs = (root_rows.columns or {})[name], wh.columns(table)[other]
     if own is theirs or Storage.FLOAT not in (own, theirs):
         return
-    floating = (entities.query, name) if own is Storage.FLOAT else (wh.source(table), other)
+    floating = (root_rows.query, name) if own is Storage.FLOAT else (wh.source(table), other)
     exact_below = 2**24 if _scalar(wh, "MAX($x)", *floating).type == pa.float32() else 2**53
-    largest = _scalar(wh, "MAX(ABS(CAST($x AS DOUBLE))) FILTER (WHERE NOT ISNAN($x))", entities.query, name)
+    largest = _scalar(wh, "MAX(ABS(CAST($x AS DOUBLE))) FILTER (WHERE NOT ISNAN($x))", root_rows.query, name)
     if (largest.as_py() or 0) >= exact_below:
         yield (
-            f"The keys {entities.label}.{name} ({own}) and {table}.{other} ({theirs}) are too large for "
+            f"The keys {root_rows.label}.{name} ({own}) and {table}.{other} ({theirs}) are too large for "
             "floating point to tell apart. Give both the same type."
         )
 

@@ -20,7 +20,7 @@ from sqlfe.durations import Moment
 from sqlfe.errors import OutputError, SchemaError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.binding import Binding, related_tables
-from sqlfe.features.entities import Entities, entities_of
+from sqlfe.features.root_rows import RootRows, root_rows_of
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Learned, Node
 from sqlfe.formula.wording import description
@@ -30,7 +30,7 @@ from sqlfe.warehouse import Warehouse, require_warehouse
 from sqlfe.warehouse.columns.conversions import converted
 
 Locate = Callable[[str], exp.Table]
-Choose = Callable[[Entities], Entities]
+Choose = Callable[[RootRows], RootRows]
 
 
 def qualified(name: str) -> exp.Table:
@@ -74,7 +74,7 @@ class Export:
     # Once the query is built: the steps that hold learned values, the stored tables that it names, its rows.
     learned: dict[str, Learned] = field(default_factory=dict)
     stored: dict[str, exp.Table] = field(default_factory=dict)
-    entities: Entities = field(init=False)
+    root_rows: RootRows = field(init=False)
 
     def __post_init__(self) -> None:
         dialect = dialect_named(self.dialect)
@@ -164,16 +164,16 @@ class Export:
                 return syntax.table(name)
             return locate(name) if locate else self.place(name)
 
-        entities = self.entities = self._entities(place)
-        entities.require_room_for(self.features)
-        compiler = Binding.of(needs, entities, wh).compiler(place, self.dialect, entities)
-        lists_all = not dialect_named(self.dialect).keeps_star and entities.columns is not None
-        keep = entities.shown if entities.later or not lists_all else list(entities.columns or ())
+        root_rows = self.root_rows = self._root_rows(place)
+        root_rows.require_room_for(self.features)
+        compiler = Binding.of(needs, root_rows, wh).compiler(place, self.dialect, root_rows)
+        lists_all = not dialect_named(self.dialect).keeps_star and root_rows.columns is not None
+        keep = root_rows.shown if root_rows.later or not lists_all else list(root_rows.columns or ())
         query = compiler.features(
-            self.features, root=(choose(entities) if choose else entities).query, keep=keep
+            self.features, root=(choose(root_rows) if choose else root_rows).query, keep=keep
         )
         self.learned = compiler.learned_steps
-        used = {entities.label, *related_tables(needs)}
+        used = {root_rows.label, *related_tables(needs)}
         leading = self._definitions(defined, used, locate or self.place)
         self.stored |= {name: place(name) for name in sorted(used - defined.keys())}
         own = query.selects[: len(query.selects) - len(self.features)]
@@ -216,7 +216,7 @@ class Export:
     def _known(self) -> set[str]:
         return {*(t.name for t in self.context.schema.tables), *(self.source.tables if self.source else ())}
 
-    def _entities(self, place: Locate) -> Entities:
+    def _root_rows(self, place: Locate) -> RootRows:
         name, wh = self.rows or self.context.root, self.source
         if wh is not None and name not in (self.tables or {}):
             name = wh.table_name(name)
@@ -226,7 +226,7 @@ class Export:
             columns = {column.name: column.storage for column in self.context.schema.table(name).fields}
         else:
             columns = None
-        return entities_of(self.context, name, place(name), columns, self.as_of, self.dialect)
+        return root_rows_of(self.context, name, place(name), columns, self.as_of, self.dialect)
 
     def _definitions(self, defined: Mapping[str, Sql], used: set[str], locate: Locate) -> list[exp.CTE]:
         """A step for each file or query that is `used`, and for the earlier ones that those name."""

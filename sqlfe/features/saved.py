@@ -22,7 +22,7 @@ from sqlfe.output import PathLike
 FORMAT = "sqlfe feature set"
 VERSION = 1
 
-Contents = tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]
+_Parts = tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]
 
 _NODE_TYPES: dict[str, type[Node]] = {
     node.__name__: node
@@ -80,7 +80,7 @@ def encode(
     return text + "\n"
 
 
-def decode(path: PathLike) -> Contents:
+def decode(path: PathLike) -> _Parts:
     try:
         limits.check(limits.SAVED_BYTES, Path(path).expanduser().stat().st_size, str(path))
         text = Path(path).expanduser().read_text(encoding="utf-8-sig")
@@ -91,7 +91,7 @@ def decode(path: PathLike) -> Contents:
     return _parsed(text, str(path))
 
 
-def _parsed(text: str, subject: str) -> Contents:
+def _parsed(text: str, subject: str) -> _Parts:
     try:
         header = msgspec.json.decode(text, type=_Header)
         if header.format != FORMAT or header.version < 1:

@@ -23,8 +23,8 @@ from sqlfe.engines.target import Target
 from sqlfe.errors import EngineError, TaskError
 from sqlfe.features import requirements
 from sqlfe.features.applying import TransformJob
-from sqlfe.features.entities import Entities
 from sqlfe.features.exporting import Export
+from sqlfe.features.root_rows import RootRows
 from sqlfe.schema import Storage
 from sqlfe.text import counted
 
@@ -104,7 +104,7 @@ def verify(
 
 def _compare(job: TransformJob, engine: Engine | Target, export: Export) -> Verification:
     dialect, count, text = engine.dialect, len(job.features), export.text()
-    label, keys = export.entities.label, _aligning_columns(job, export.entities)
+    label, keys = export.root_rows.label, _aligning_columns(job, export.root_rows)
     values = _portable(keys, _COMPARED_FORMS, dialect) | {name: syntax.column(name) for name in job.features}
     where = [] if job.where is None else [syntax.user_sql(job.where, "condition")]
     exported = syntax.aliased(exp.Table(this=verbatim(f"(\n{text}\n)")), job.context.root)
@@ -125,7 +125,7 @@ def _compare(job: TransformJob, engine: Engine | Target, export: Export) -> Veri
         problem = f"The export gives {len(found):,} rows, not {len(expected):,}. Do both hold the same data?"
         return Verification(dialect, count, problems=(problem,))
     # A column that is read but not handed back cannot line rows up, so the features themselves have to.
-    order = [*keys, *(job.features if export.entities.later else ())]
+    order = [*keys, *(job.features if export.root_rows.later else ())]
     expected, found = (rows.take(_order(rows, order)) for rows in (expected, found))
     if misfits := list(differences(expected, found, list(keys), [])):
         problems = [f"The rows of {label} are not the same: {misfit}" for misfit in misfits]
@@ -167,13 +167,13 @@ def _order(rows: pa.Table, keys: Sequence[str]) -> pa.Array:
     return pc.sort_indices(numbered, [(name, "ascending") for name in numbered.column_names])
 
 
-def _aligning_columns(job: TransformJob, entities: Entities) -> dict[str, Storage]:
+def _aligning_columns(job: TransformJob, root_rows: RootRows) -> dict[str, Storage]:
     """Rows that agree on what the features read of them have the same features, so that lines them up."""
-    own = {name: kind for name, kind in (entities.columns or {}).items() if name not in entities.later}
+    own = {name: kind for name, kind in (root_rows.columns or {}).items() if name not in root_rows.later}
     schema = job.context.schema
     read = requirements.reads(job.context, job.features.values()).read
-    keys = {name for table in schema.tables if table.name == entities.label for name in table.key}
-    names = [name for name in own if (None, name) in read or name in keys or name in entities.added]
+    keys = {name for table in schema.tables if table.name == root_rows.label for name in table.key}
+    names = [name for name in own if (None, name) in read or name in keys or name in root_rows.added]
     return {name: own[name] for name in names or list(own)[:1]}
 
 

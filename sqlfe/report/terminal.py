@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from sqlfe.features.records import Holdout, Remark
-from sqlfe.report.commands import as_options
 from sqlfe.report.overview import Overview, TableFacts
+from sqlfe.report.remedies import as_options
 from sqlfe.report.summary import Ranked, Summary
 from sqlfe.report.verdict import METRICS
 from sqlfe.text import counted, printable

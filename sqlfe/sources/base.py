@@ -14,9 +14,8 @@ from sqlfe.errors import SourceError
 from sqlfe.schema import Relationship
 from sqlfe.sources.catalog import Catalog
 from sqlfe.sources.copying import Batches, Copies
-from sqlfe.sources.files import Files
-from sqlfe.sources.frames import refuse_clashes
-from sqlfe.sources.hints import Hints
+from sqlfe.sources.formats.hints import Hints
+from sqlfe.sources.names import refuse_clashes
 from sqlfe.sources.notes import Note
 
 
@@ -58,22 +57,6 @@ class Contents:
 
     def skip(self, name: str, reason: str) -> None:
         self.notes.append(Note("skipped", name, (), reason))
-
-
-@dataclass
-class FileSource(Source):
-    """A table in one or more files of one format."""
-
-    files: Files
-    is_optional: bool = False
-
-    @classmethod
-    @abstractmethod
-    def column_names(cls, path: str) -> list[str]:
-        """Those of one local file, found cheaply: they tell whether files are parts of one table."""
-
-    def state(self) -> Hashable:
-        return self.files.state()
 
 
 class Copied(Source):

@@ -1,16 +1,38 @@
 """Tables held in memory, as Arrow."""
 
 import json
-from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+from sqlglot import exp
 
+from sqlfe.compiler.syntax import table
 from sqlfe.errors import SourceError
+from sqlfe.sources.base import Opening, Source
+from sqlfe.sources.names import refuse_clashes
 
 # In a field's metadata: the values of an ordered category, which SQL reads as plain text.
 LEVELS = b"sqlfe.levels"
 _INDEXES = b"sqlfe.indexes"
+
+
+@dataclass
+class Frame(Source):
+    """Rows in memory, which are scanned where they lie."""
+
+    name: str
+    frame: Any
+
+    @cached_property
+    def rows(self) -> pa.Table:
+        return to_arrow(self.name, self.frame)
+
+    def open(self, name: str, into: Opening) -> exp.Table:
+        into.engine.connection.register(name, self.rows)
+        into.catalog.arrow[name] = self.rows.schema
+        return table(name)
 
 
 def is_frame(value: object) -> bool:
@@ -98,17 +120,6 @@ def _from_series(series: Any) -> pa.Array:
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
         # Values of several types, such as 7 and "B", have only their text in common.
         return pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
-
-
-def refuse_clashes(names: Iterable[str], subject: str) -> None:
-    """DuckDB ignores case, and would silently rename or replace one of two such names."""
-    seen: dict[str, str] = {}
-    for name in names:
-        if name.lower() in seen:
-            raise SourceError(
-                f"{subject} {seen[name.lower()]!r} and {name!r}, which SQL cannot tell apart. Rename one."
-            )
-        seen[name.lower()] = name
 
 
 def _readable(kind: pa.DataType) -> pa.DataType:

@@ -3,31 +3,27 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import pyarrow as pa
-from sqlglot import exp
-
-from sqlfe.compiler.syntax import table
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.engines.target import is_spark
 from sqlfe.errors import SourceError, suggest
-from sqlfe.sources import files, frames, lakes
-from sqlfe.sources.base import Contents, Opening, Refused, Source
+from sqlfe.sources import frames
+from sqlfe.sources.base import Contents, Refused, Source
 from sqlfe.sources.catalog import match
-from sqlfe.sources.delimited import Text
-from sqlfe.sources.drivers import Driver, split_password
-from sqlfe.sources.duckdb import attach, duckdb_contents
-from sqlfe.sources.files import Files, Kind
-from sqlfe.sources.folders import READERS, Folder
-from sqlfe.sources.mysql import MySql
-from sqlfe.sources.postgres import Postgres
-from sqlfe.sources.sqlite import Sqlite
-from sqlfe.sources.workbooks import sheets_of
+from sqlfe.sources.databases.drivers import Driver, split_password
+from sqlfe.sources.databases.duckdb import attach, duckdb_contents
+from sqlfe.sources.databases.mysql import MySql
+from sqlfe.sources.databases.postgres import Postgres
+from sqlfe.sources.databases.sqlite import Sqlite
+from sqlfe.sources.files import filesystem, lakes
+from sqlfe.sources.files.delimited import Text
+from sqlfe.sources.files.filesystem import Files
+from sqlfe.sources.files.folders import Folder
+from sqlfe.sources.files.kinds import READERS, TABLE_KINDS, Kind, kind_of, split_ending
+from sqlfe.sources.files.workbooks import sheets_of
 from sqlfe.text import without_passwords
 
 _SERVERS: dict[str, Callable[[str], Driver]] = {
@@ -40,28 +36,11 @@ _STORES = ("http", "https", "s3", "s3a", "s3n", "gs", "gcs", "r2", "hf", "az", "
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-@dataclass
-class Frame(Source):
-    """Rows in memory, which are scanned where they lie."""
-
-    name: str
-    frame: Any
-
-    @cached_property
-    def rows(self) -> pa.Table:
-        return frames.to_arrow(self.name, self.frame)
-
-    def open(self, name: str, into: Opening) -> exp.Table:
-        into.engine.connection.register(name, self.rows)
-        into.catalog.arrow[name] = self.rows.schema
-        return table(name)
-
-
 def shareable(source: Any) -> Any:
     """A source as it may be shown or saved: a database's URL loses its password."""
     if isinstance(source, Mapping):
         return {name: shareable(place) for name, place in source.items()}
-    return split_password(source)[0] if isinstance(source, str) and files.is_url(source) else source
+    return split_password(source)[0] if isinstance(source, str) and filesystem.is_url(source) else source
 
 
 def locate(source: Any, engine: DuckDBEngine | None) -> Contents:
@@ -102,7 +81,7 @@ def _at(place: Any, name: str | None, engine: DuckDBEngine | None) -> Contents:
     if lake := lakes.lake_object(place):
         return Contents([(name or "data", lake)])
     if frames.is_frame(place) or (is_spark(place) and not isinstance(place, str)):
-        return Contents([(name or "data", Frame(name or "data", place))])
+        return Contents([(name or "data", frames.Frame(name or "data", place))])
     if not isinstance(place, str | os.PathLike):
         raise SourceError(
             f"Table {name!r} is a {type(place).__name__}. Give a path, or an Arrow, pandas or Polars table."
@@ -111,7 +90,7 @@ def _at(place: Any, name: str | None, engine: DuckDBEngine | None) -> Contents:
             "a DuckDB connection, or a dict from table names to files or data frames."
         )
     location = os.fspath(place)
-    scheme = re.split("[+:]", location)[0].lower() if files.is_url(location) else ""
+    scheme = re.split("[+:]", location)[0].lower() if filesystem.is_url(location) else ""
     if scheme in _SERVERS:
         return _SERVERS[scheme](location).contents()
     if scheme in _STORES or (engine is None and scheme not in ("", "file")):
@@ -131,7 +110,7 @@ def _local(location: str, name: str | None, engine: DuckDBEngine | None) -> Cont
     path = Path(os.path.expanduser(location)).absolute()  # noqa: PTH111
     if location and path.is_dir():
         root = f"{path.as_posix().rstrip('/')}/"
-        return Folder(root, files.listing(root, None), _title(path.resolve().as_posix())).tables(
+        return Folder(root, filesystem.listing(root, None), _title(path.resolve().as_posix())).tables(
             as_one=bool(name)
         )
     if location and path.is_file():
@@ -148,22 +127,22 @@ def _remote(url: str, engine: DuckDBEngine | None) -> Contents:
         return Contents([(_title(url), READERS[Kind.PARQUET](Files.listed(url, [""])))])
     if lakes.ICEBERG_METADATA.search(url):
         return _file(url, None, engine)
-    files.load_extension(engine, url)
+    filesystem.load_extension(engine, url)
     if "*" in url.partition("?")[0]:
         return _pattern(url, engine)
-    if url.lower().startswith("http") or files.split_ending(url.rpartition("/")[2])[1]:
+    if url.lower().startswith("http") or split_ending(url.rpartition("/")[2])[1]:
         return _file(url, None, engine)
     root = f"{url.rstrip('/')}/"
-    return Folder(root, files.listing(root, engine), _title(url)).tables(as_one=True)
+    return Folder(root, filesystem.listing(root, engine), _title(url)).tables(as_one=True)
 
 
 def _file(path: str, name: str | None, engine: DuckDBEngine | None) -> Contents:
     (folder, _, own), title = path.rpartition("/"), _title(path)
     if lakes.ICEBERG_METADATA.search(path):
         return Contents([(_title(folder.removesuffix("/metadata")), lakes.Iceberg(path, [""]))])
-    kind = files.kind_of(path)
-    if kind is Kind.DATABASE and not files.is_url(path):
-        with files.read(path) as file:
+    kind = kind_of(path)
+    if kind is Kind.DATABASE and not filesystem.is_url(path):
+        with filesystem.read(path) as file:
             if file.read(15) == b"SQLite format 3":
                 return Sqlite(path).contents()
         if name or engine is None:
@@ -174,8 +153,7 @@ def _file(path: str, name: str | None, engine: DuckDBEngine | None) -> Contents:
         return sheets_of(path, title, keep_title=False)
     if kind not in READERS:
         raise SourceError(
-            f"{shareable(path)} is not a database, or a Parquet, CSV, JSON, Excel, ORC or Arrow file. "
-            "Export it as one of those."
+            f"{shareable(path)} is not a database, or a {TABLE_KINDS} file. Export it as one of those."
         )
     lakes.refuse_bare([path] * (kind is Kind.PARQUET))
     return Contents([(title, READERS[kind](Files.listed(f"{folder}/", [own])))])
@@ -184,11 +162,11 @@ def _file(path: str, name: str | None, engine: DuckDBEngine | None) -> Contents:
 def _pattern(pattern: str, engine: DuckDBEngine | None) -> Contents:
     """Its partitions start below the last plain folder before its first wildcard."""
     root = re.sub(r"([^/]+=[^/]*/)*[^/]*$", "", _WILDCARD.split(pattern)[0])
-    if engine and (managed := lakes.lakes_among(root, files.listing(root, engine))):
+    if engine and (managed := lakes.lakes_among(root, filesystem.listing(root, engine))):
         raise SourceError(
             f"{root}{next(iter(managed))} has a log of its live rows. Give that folder instead."
         )
-    names = [path[len(root) :] for path in files.matches(pattern, engine)]
+    names = [path[len(root) :] for path in filesystem.matches(pattern, engine)]
     if not names:
         raise SourceError(f"There is no file at {without_passwords(pattern)}.")
     return Folder(root, names, _title(pattern, is_pattern=True)).table(pattern)
@@ -200,8 +178,8 @@ def _title(location: str, *, is_pattern: bool = False) -> str:
     >>> _title("exports/orders.csv.gz"), _title("lake/events/day=*/*.parquet", is_pattern=True)
     ('orders', 'events')
     """
-    steps = (location.partition("?")[0] if files.is_url(location) else location).rstrip("/").split("/")
-    stems = [files.split_ending(step)[0] for step in reversed(steps)]
+    steps = (location.partition("?")[0] if filesystem.is_url(location) else location).rstrip("/").split("/")
+    stems = [split_ending(step)[0] for step in reversed(steps)]
     if is_pattern:
         stems = [_WILDCARD.split(stem)[0].rstrip("-_.") for stem in stems if "=" not in stem]
     return next((stem for stem in stems if stem and not (is_pattern and stem == "part")), "data")

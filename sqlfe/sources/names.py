@@ -1,7 +1,10 @@
-"""What the name of a table or column hints at."""
+"""What the name of a table or column hints at, and which names SQL cannot tell apart."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+
+from sqlfe.errors import SourceError
 
 _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+|[^\W\x00-\x7f]+")
 _IRREGULAR = {"people": "person", "children": "child", "men": "man", "women": "woman", "staff": "staff"}
@@ -130,3 +133,14 @@ def names_a_moment(name: str) -> bool:
         or parts[-2:] in (["as", "of"], ["event", "time"])
         or (last in ("at", "on") and (last == "at" or parts[-2:][0].endswith("ed")) and len(parts) > 1)
     )
+
+
+def refuse_clashes(names: Iterable[str], subject: str) -> None:
+    """DuckDB ignores case, and would silently rename or replace one of two such names."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if name.lower() in seen:
+            raise SourceError(
+                f"{subject} {seen[name.lower()]!r} and {name!r}, which SQL cannot tell apart. Rename one."
+            )
+        seen[name.lower()] = name

@@ -15,13 +15,13 @@ from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.engines.target import is_spark
 from sqlfe.errors import EngineError, OutOfRoomError, SourceError
 from sqlfe.schema import Relationship
-from sqlfe.sources import frames
 from sqlfe.sources.base import Contents, Opening, Refused, Source
 from sqlfe.sources.catalog import Catalog, chosen, match
 from sqlfe.sources.copying import Copies
-from sqlfe.sources.duckdb import duckdb_contents
-from sqlfe.sources.hints import Hints
+from sqlfe.sources.databases.duckdb import duckdb_contents
+from sqlfe.sources.formats.hints import Hints
 from sqlfe.sources.locating import locate
+from sqlfe.sources.names import refuse_clashes
 from sqlfe.sources.notes import Note
 from sqlfe.text import without_passwords
 
@@ -127,7 +127,7 @@ def _add_tables(
         listed, wanted and [match(n, listed) or aliases.get(match(n, aliases) or "", n) for n in wanted]
     )
     limits.check(limits.TABLES, len(names), "The source")
-    frames.refuse_clashes(names, "The source has tables")
+    refuse_clashes(names, "The source has tables")
     for name, source in contents.tables:
         if name not in names:
             continue

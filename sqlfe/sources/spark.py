@@ -14,12 +14,13 @@ from sqlfe.engines.spark import SparkEngine
 from sqlfe.engines.spark_session import explained
 from sqlfe.engines.target import is_spark
 from sqlfe.errors import EngineError, SourceError
-from sqlfe.sources import frames
 from sqlfe.sources.base import Refused, Source
 from sqlfe.sources.catalog import Catalog, chosen
-from sqlfe.sources.columnar import Parquet
-from sqlfe.sources.files import Files
-from sqlfe.sources.locating import Frame, locate
+from sqlfe.sources.files.columnar import Parquet
+from sqlfe.sources.files.filesystem import Files
+from sqlfe.sources.frames import Frame
+from sqlfe.sources.locating import locate
+from sqlfe.sources.names import refuse_clashes
 from sqlfe.sources.notes import Note
 
 
@@ -51,7 +52,7 @@ def open_spark(
         else:
             names = chosen([name for name, _ in listed], wanted)
             limits.check(limits.TABLES, len(names), "The source")
-            frames.refuse_clashes(names, "The source has tables")
+            refuse_clashes(names, "The source has tables")
             for name, place in listed:
                 if name in names:
                     _add_listed(catalog, engine, name, place)

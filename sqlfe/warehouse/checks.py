@@ -3,7 +3,7 @@
 from sqlfe.compiler.syntax import column, fill
 from sqlfe.errors import SchemaError
 from sqlfe.schema import Relationship, Role, Storage
-from sqlfe.warehouse.columns.converting import time_column
+from sqlfe.warehouse.columns.converted_tables import time_column
 from sqlfe.warehouse.columns.roles import can_play
 from sqlfe.warehouse.declarations import Declarations, resolve_key, resolve_links
 from sqlfe.warehouse.statistics import Statistics

@@ -11,9 +11,10 @@ from msgspec import structs
 from sqlfe.config import Configuration, TableSection, is_configuration, read_configuration
 from sqlfe.errors import FormatError, SchemaError, SourceError
 from sqlfe.output import PathLike
-from sqlfe.sources import files, frames
+from sqlfe.sources import frames
 from sqlfe.sources.catalog import Catalog, match
-from sqlfe.sources.hints import Hints
+from sqlfe.sources.files import filesystem
+from sqlfe.sources.formats.hints import Hints
 from sqlfe.sources.locating import shareable
 from sqlfe.sources.opening import open_source
 from sqlfe.sources.queries import define, parse_query
@@ -210,7 +211,7 @@ def _absolute(source: Any) -> Any:
     """The source with its paths as absolute text, so that it can be opened again from any folder."""
     if isinstance(source, Mapping):
         return {name: _absolute(place) for name, place in source.items()}
-    if not isinstance(source, str | os.PathLike) or not source or files.is_url(os.fspath(source)):
+    if not isinstance(source, str | os.PathLike) or not source or filesystem.is_url(os.fspath(source)):
         return source
     path = Path(source).expanduser()
     return str(path.absolute()) if path.exists() or set(str(path)) & set("*?[") else str(path)

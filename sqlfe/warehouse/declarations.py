@@ -7,7 +7,7 @@ from typing import Any
 from sqlfe.errors import SchemaError, suggest
 from sqlfe.schema import Relationship, Role, SharedKey
 from sqlfe.sources.catalog import Catalog
-from sqlfe.warehouse.columns.converting import time_column
+from sqlfe.warehouse.columns.converted_tables import time_column
 
 Links = Iterable[Relationship | Mapping[str, Any]]
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlfe.schema import Conversion, Origin
 from sqlfe.sources.catalog import Catalog
-from sqlfe.sources.fields import keep_parsed
-from sqlfe.sources.hints import Hints
+from sqlfe.sources.formats.fields import keep_parsed
+from sqlfe.sources.formats.hints import Hints
 from sqlfe.sources.queries import origin
 from sqlfe.warehouse.columns.conversions import TIME, period_of
-from sqlfe.warehouse.columns.converting import convert
-from sqlfe.warehouse.columns.stored_times import reveal_times
+from sqlfe.warehouse.columns.converted_tables import convert
+from sqlfe.warehouse.columns.detecting import detect_conversions
 from sqlfe.warehouse.columns.time_steps import spread_steps
 from sqlfe.warehouse.links.polymorphic import split_references
 from sqlfe.warehouse.links.respelling import match_keys
@@ -22,7 +22,7 @@ def prepare(
     """Convert the columns of `tables`, which are new. `links` are the declared ones, as they were given."""
     for name in tables:
         replaced = catalog.conversions.get(name, {})
-        reveal_times(catalog, name, hints)
+        detect_conversions(catalog, name, hints)
         _inherit_periods(catalog, name, replaced)
     spread_steps(catalog, tables, hints)
     if infers_links:

@@ -15,19 +15,19 @@ from sqlfe.errors import SchemaError, SourceError, TaskError
 from sqlfe.output import PathLike, local, write_text
 from sqlfe.schema import Relationship, Schema, SharedKey, Storage
 from sqlfe.sources.catalog import Catalog, match
-from sqlfe.sources.hints import Hints, lasting_formats
+from sqlfe.sources.formats.hints import Hints, lasting_formats
 from sqlfe.sources.notes import Note
 from sqlfe.sources.queries import define, parse_query
 from sqlfe.warehouse import checks
-from sqlfe.warehouse.columns.converting import time_column
-from sqlfe.warehouse.columns.levels import find_levels
-from sqlfe.warehouse.columns.realigning import realigned
+from sqlfe.warehouse.columns.as_saved import catalog_as_saved
+from sqlfe.warehouse.columns.converted_tables import time_column
+from sqlfe.warehouse.columns.ordinals import find_levels
 from sqlfe.warehouse.columns.time_steps import require_one_scale
 from sqlfe.warehouse.declarations import Declarations, Links, listed_links, resolve_key, resolve_links
-from sqlfe.warehouse.describing import describe
 from sqlfe.warehouse.inference import Inference
 from sqlfe.warehouse.preparing import prepare
 from sqlfe.warehouse.samples import Sample
+from sqlfe.warehouse.saving import as_toml
 from sqlfe.warehouse.statistics import ColumnProfile, Statistics
 from sqlfe.warehouse.times.choosing import LABELS, TimeChoice
 
@@ -171,7 +171,7 @@ class Warehouse:
 
     def as_saved(self, schema: Schema) -> "Warehouse":
         """This warehouse, with its columns converted as they were when `schema` was saved."""
-        catalog = realigned(self._catalog.with_names(table.name for table in schema.tables), schema)
+        catalog = catalog_as_saved(self._catalog.with_names(table.name for table in schema.tables), schema)
         if catalog is self._catalog:
             return self
         other = object.__new__(type(self))
@@ -289,7 +289,7 @@ class Warehouse:
             table for table, choice in self._inference.times.items() if choice.doubt or choice is LABELS
         }
         undated = {t.name for t in self.schema.tables if not any(f.storage.is_time for f in t.fields)}
-        return describe(
+        return as_toml(
             self.configuration,
             self.schema,
             self.shared_keys,

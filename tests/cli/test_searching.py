@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sqlfe
-from sqlfe.cli.stages import Stages
+from sqlfe.cli.options.stages import Stages
 from tests.cli.conftest import listing
 from tests.formulas import close_to
 from tests.report import samples
@@ -185,7 +185,7 @@ def test_a_failure_while_writing_leaves_no_file(command, folder, monkeypatch):
     def full_disk(*_, **__):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("sqlfe.report.page.page", full_disk)
+    monkeypatch.setattr("sqlfe.report.html.page.page", full_disk)
     assert "No space left" in command(f"discover {CHURN} --stages none", status=1).err
     assert listing(folder) == ["features.json", "shop.duckdb"]
 

@@ -11,8 +11,8 @@ from sqlfe.compiler.render import render
 from sqlfe.features.exporting import qualified
 from sqlfe.formula.context import Context
 from sqlfe.schema import Conversion, Period
-from sqlfe.sources import spellings
-from sqlfe.sources.counts import COUNTS
+from sqlfe.sources.formats import spellings
+from sqlfe.sources.formats.time_units import TIME_UNITS
 from sqlfe.warehouse.columns import conversions, periods
 from sqlfe.warehouse.columns.conversions import converted
 from tests.exports.holding import holding
@@ -86,7 +86,7 @@ PARTS = {"y": [2024, 0], "m": [3, 1], "d": [10, 1], "h": [2, 0]}
 
 def test_the_cases_cover_every_format():
     written = {spelling.name for spelling in (*periods.WRITTEN, *spellings.TIMES) if not spelling.patterns}
-    assert (NUMBERS.keys(), TEXTS.keys()) == ({count.name for count in COUNTS}, written)
+    assert (NUMBERS.keys(), TEXTS.keys()) == ({count.name for count in TIME_UNITS}, written)
 
 
 def test_conversions_agree(engine, cases=CASES):

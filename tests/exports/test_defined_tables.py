@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import sqlfe
-from sqlfe.report.page import page
+from sqlfe.report.html.page import page
 
 SHOP = """
 CREATE TABLE users AS SELECT n AS user_id, TIMESTAMP '2024-03-01' AS as_of, n % 2 = 0 AS y,

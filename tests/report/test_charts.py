@@ -3,7 +3,7 @@ from itertools import combinations, pairwise
 import pytest
 
 from sqlfe.features.records import Findings, Part
-from sqlfe.report import charts, diagram
+from sqlfe.report.html import charts, diagram
 from sqlfe.report.summary import Summary, TableUse
 from sqlfe.report.verdict import Verdict
 from sqlfe.schema import Relationship

@@ -7,7 +7,7 @@ import pytest
 
 from sqlfe.features.exporting import Export
 from sqlfe.formula.context import Context
-from sqlfe.report.slicing import sliced
+from sqlfe.report.html.slicing import sliced
 from tests.compiler import test_plans
 from tests.formulas import close_to, exported, feature_set
 from tests.random_formulas import random_formulas

@@ -13,7 +13,7 @@ from sqlfe.features.records import Division, Feature, Holdout, Part, SelectionPo
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Choice, Column, Weights, call, constant
 from sqlfe.formula.operator import Kind
-from sqlfe.report.commands import as_options
+from sqlfe.report.remedies import as_options
 from sqlfe.report.rules import heaviest_of, rule_of
 from sqlfe.report.summary import summarize
 from sqlfe.report.verdict import verdict_on

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 import sqlfe
-from sqlfe.sources.drivers import DriverTable, split_password
+from sqlfe.sources.databases.drivers import DriverTable, split_password
 from tests.warehouse.mysql_server import mysql_server
 from tests.warehouse.support import links, read
 

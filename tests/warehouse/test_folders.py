@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pyarrow import feather, orc
 
 import sqlfe
-from sqlfe.sources import files
+from sqlfe.sources.files import filesystem
 from tests.servers import require_module
 from tests.warehouse.support import read, read_afresh
 
@@ -248,7 +248,7 @@ def test_a_url_is_listed_like_a_folder(monkeypatch):
             return path.removeprefix("s3://").rstrip("/")
 
     monkeypatch.setattr(
-        files, "load_extension", lambda engine, _: engine.connection.register_filesystem(Store())
+        filesystem, "load_extension", lambda engine, _: engine.connection.register_filesystem(Store())
     )
     for name in ("t/k=1/part-0.parquet", "t/k=2/000000_0", "t/_temporary/part-1.parquet", "c/part-0.csv"):
         Store().pipe(f"s3://lake/{name}", encoded(name, ORDERS))

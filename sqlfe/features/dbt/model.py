@@ -15,7 +15,7 @@ from sqlfe.compiler.syntax import Sql, fill
 from sqlfe.features.dbt.inputs import Inputs, check_refs
 from sqlfe.features.dbt.jinja import Template, escaped
 from sqlfe.features.dbt.project import SETTINGS, Project
-from sqlfe.features.dbt.scoring import Scoring
+from sqlfe.features.dbt.runs import Run
 from sqlfe.features.dbt.seeds import MAX_INLINE_KEYS, Seed
 from sqlfe.features.dbt.writing import File
 from sqlfe.features.exporting import Export
@@ -42,14 +42,14 @@ class Model:
         self._name, self._project, self._incremental = name, project, incremental
         self._template = Template()
         self._inputs = Inputs(export, name, project, refs)
-        self._scoring = Scoring(export, name, self._template, incremental)
+        self._run = Run(export, name, self._template, incremental)
         self._seeds: list[Seed] = []
 
     def files(self) -> list[File]:
         export, name, project = self._export, self._name, self._project
         files = [File("model", f"{name}.sql", self._model())]
-        if (entities := export.entities.label) in export.stored:
-            files.append(File("test", f"{name}_has_one_row_for_each.sql", self._count_test(entities)))
+        if (root_rows := export.root_rows.label) in export.stored:
+            files.append(File("test", f"{name}_has_one_row_for_each.sql", self._count_test(root_rows)))
         files += [File("seed", f"{seed.name}.csv", seed.text()) for seed in self._seeds]
         # dbt refuses a second description of a model.
         theirs = project.documents.keys() - project.marked.keys()
@@ -79,20 +79,20 @@ class Model:
 
     def _model(self) -> str:
         export = self._export
-        query = export.query(self._table, self._scoring.rows)
+        query = export.query(self._table, self._run.rows)
         steps = exp.With(expressions=[self._seeded(step) for step in query.ctes])
         kept = "'incremental', on_schema_change='fail'" if self._incremental else "'table'"
         others = [name for name in DIALECTS if name != export.dialect]
         return (
             f"{{{{ config(materialized={kept}) }}}}\n"
             + _REQUIRE_DIALECT.format(others=others, dialect=export.dialect)
-            + self._scoring.preamble()
+            + self._run.preamble()
             + escaped("".join(["\n", *map(comment, self._introduction())]))
             + self._sql(exp.Select(**{**query.args, "with_": steps}))
         )
 
     def _introduction(self) -> list[str]:
-        variable = self._scoring.variable
+        variable = self._run.variable
         return self._export.introduction() + (
             [f"The variable {variable} sets another cutoff."] if variable else []
         )
@@ -139,19 +139,19 @@ class Model:
         # dbt pastes a tested column's name into SQL as it is.
         return column | ({"data_tests": tests} if tests and re.fullmatch(r"\w+", name) else {})
 
-    def _count_test(self, entities: str) -> str:
+    def _count_test(self, root_rows: str) -> str:
         built: Sql = self._ref(self._name)
         preamble, cutoff = "", self._export.context.cutoff
-        if self._incremental and self._scoring.variable and cutoff:
-            preamble, time = self._scoring.preamble(), syntax.column(cutoff)
+        if self._incremental and self._run.variable and cutoff:
+            preamble, time = self._run.preamble(), syntax.column(cutoff)
             latest = fill("(SELECT MAX($x) FROM $model)", x=time, model=built)
-            of_this_run = exp.EQ(this=time, expression=self._scoring.cutoff(latest))
+            of_this_run = exp.EQ(this=time, expression=self._run.cutoff(latest))
             built = syntax.select({}, built, first=[exp.Star()], where=[of_this_run])
         template = (
             "SELECT * FROM (SELECT COUNT(*) AS built FROM $model) AS outputs"
-            " CROSS JOIN (SELECT COUNT(*) AS asked FROM $entities) AS inputs WHERE built <> asked"
+            " CROSS JOIN (SELECT COUNT(*) AS asked FROM $rows) AS inputs WHERE built <> asked"
         )
-        query = fill(template, model=built, entities=self._export.stored[entities])
+        query = fill(template, model=built, rows=self._export.stored[root_rows])
         purpose = comment("Fails if a repeated key in a lookup table has multiplied the rows.")
         return preamble + purpose + self._sql(query)
 

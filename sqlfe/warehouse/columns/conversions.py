@@ -12,8 +12,8 @@ from sqlfe.engines.base import Engine
 from sqlfe.errors import SchemaError
 from sqlfe.formula.catalogue import operator_named
 from sqlfe.schema import Conversion, Period, Storage
-from sqlfe.sources import fields, spellings
-from sqlfe.sources.counts import COUNTS_BY_NAME
+from sqlfe.sources.formats import fields, spellings
+from sqlfe.sources.formats.time_units import UNITS_BY_NAME
 from sqlfe.warehouse.columns import periods, written_numbers
 
 # The formats beside those of numbers and text that stand for times, with what their `patterns` hold.
@@ -113,8 +113,8 @@ def period_of(conversion: Conversion | None) -> Period | None:
         period = periods.pandas_period(patterns[0])
     elif name in (TIME, PARTS):
         period = next((unit for unit in patterns[-1:] if unit not in ("day", "minute")), None)
-    elif name in COUNTS_BY_NAME:
-        period = COUNTS_BY_NAME[name].period
+    elif name in UNITS_BY_NAME:
+        period = UNITS_BY_NAME[name].period
     else:
         period = next((period for spelling, period in periods.WRITTEN.items() if spelling.name == name), None)
     return Period(period) if period else period_of(conversion.after)
@@ -170,8 +170,8 @@ def _time(value: Sql, conversion: Conversion) -> Sql:
     name = conversion.format
     if name == NO_VALUES:
         return fill("CAST($x AS TIMESTAMP)", x=value if conversion.is_text else exp.Null())
-    if name in COUNTS_BY_NAME:
-        return COUNTS_BY_NAME[name].read(value)
+    if name in UNITS_BY_NAME:
+        return UNITS_BY_NAME[name].read(value)
     if name == PANDAS_PERIOD and (start := periods.pandas_start(value, conversion.patterns[0])):
         return start
     for spelling in (*spellings.declared(name), *(each for each in periods.WRITTEN if each.name == name)):

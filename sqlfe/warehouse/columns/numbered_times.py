@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlfe.compiler.syntax import Sql, fill, literal, select
 from sqlfe.schema import Conversion, Storage
-from sqlfe.sources.counts import COUNTS, COUNTS_BY_NAME, MONTHS, STEPS, WEEKS, Count
-from sqlfe.sources.hints import advice
+from sqlfe.sources.formats.hints import advice
+from sqlfe.sources.formats.time_units import MONTHS, STEPS, TIME_UNITS, UNITS_BY_NAME, WEEKS, TimeUnit
 from sqlfe.sources.names import is_code_like, is_key_like, is_time_like, names_a_moment, words
 from sqlfe.warehouse.columns.conversions import NO_VALUES, stored_value
 from sqlfe.warehouse.statistics import Statistics
@@ -29,7 +29,7 @@ _CALENDAR_WORDS = {"date", "day", "time", "month", "period", "dt", "ds", "ym", "
 def may_spell_dates(values: Sequence[float]) -> bool:
     """Whether a glance at a column leaves it possible that it holds dates as digits."""
     real = [value for value in values if value not in _NO_DATES]
-    spelling = [count for count in COUNTS if count.valid]
+    spelling = [unit for unit in TIME_UNITS if unit.valid]
     inside = sum(value % 1 == 0 and any(c.low <= value <= c.high for c in spelling) for value in real)
     return inside >= _MOSTLY * len(real) > 0
 
@@ -57,41 +57,39 @@ def read_number(
     values = [fill(ask, r=real, n=number, x=stored) for ask in asked]
     low, high, reals, numbers, filled, fractions = statistics.aggregate(source, values)
 
-    def conversion(count: Count) -> Conversion:
-        if count is STEPS or reals == numbers:
-            return Conversion(count.name, is_text)
+    def conversion(unit: TimeUnit) -> Conversion:
+        if unit is STEPS or reals == numbers:
+            return Conversion(unit.name, is_text)
         void = statistics.catalog.engine.fetch(select({"x": number}, source, where=[is_void], distinct=True))
-        return Conversion(
-            count.name, is_text, missing=tuple(str(int(x)) for x in sorted(void[0].to_pylist()))
-        )
+        return Conversion(unit.name, is_text, missing=tuple(str(int(x)) for x in sorted(void[0].to_pylist())))
 
     is_named = is_declared or bool(given) or (is_time_like(name) and not is_key_like(name))
     if not filled:
         return Conversion(NO_VALUES, is_text=False) if is_declared or given else None
-    if numbers == filled and given in COUNTS_BY_NAME:
-        count = COUNTS_BY_NAME[given]
-        stray = count.valid and _invalid(statistics, table, real, count, bounded=False)[1]
-        return f"{stray:.0f} is no date in the format {given!r}." if stray else conversion(count)
+    if numbers == filled and given in UNITS_BY_NAME:
+        unit = UNITS_BY_NAME[given]
+        stray = unit.valid and _invalid(statistics, table, real, unit, bounded=False)[1]
+        return f"{stray:.0f} is no date in the format {given!r}." if stray else conversion(unit)
     doubt = None
-    for count in COUNTS if numbers == filled and reals and not given else ():
-        if count.valid and not fractions and low <= count.high and high >= count.low:
-            if not is_named and not _is_convincing(statistics, table, name, real, count):
+    for unit in TIME_UNITS if numbers == filled and reals and not given else ():
+        if unit.valid and not fractions and low <= unit.high and high >= unit.low:
+            if not is_named and not _is_convincing(statistics, table, name, real, unit):
                 continue
-            invalid, stray = _invalid(statistics, table, real, count, bounded=True)
-            if count is MONTHS and _are_weeks(statistics, table, name, real, invalid):
+            invalid, stray = _invalid(statistics, table, real, unit, bounded=True)
+            if unit is MONTHS and _are_weeks(statistics, table, name, real, invalid):
                 return (
                     f"it seems to number weeks. If they are ISO weeks, say {advice(table, name, WEEKS.name)}."
                 )
             if not invalid:
-                return conversion(count)
+                return conversion(unit)
             if invalid <= (1 - _MOSTLY) * reals:
-                doubt = f"{stray:.0f} is no date in the format {count.name!r}, as its other values are."
-        elif not count.valid and is_named and count.low <= low <= high <= count.high:
+                doubt = f"{stray:.0f} is no date in the format {unit.name!r}, as its other values are."
+        elif not unit.valid and is_named and unit.low <= low <= high <= unit.high:
             # A duration can be as large as a spreadsheet's serial, so there the name must leave no doubt.
             is_whole = statistics.catalog.columns[table][name] is Storage.INTEGER
-            is_serial = names_a_moment(name) and is_whole == (count.name == "spreadsheet date")
-            if is_serial or not count.name.startswith("spreadsheet"):
-                return conversion(count)
+            is_serial = names_a_moment(name) and is_whole == (unit.name == "spreadsheet date")
+            if is_serial or not unit.name.startswith("spreadsheet"):
+                return conversion(unit)
     if doubt or not (is_declared or given):
         return doubt
     if numbers == filled and not given and not fractions and max(-(low or 0), high or 0) <= _MOST_STEPS:
@@ -101,11 +99,11 @@ def read_number(
     )
 
 
-def _invalid(statistics: Statistics, table: str, real: Sql, count: Count, *, bounded: bool) -> list:
+def _invalid(statistics: Statistics, table: str, real: Sql, unit: TimeUnit, *, bounded: bool) -> list:
     """How many values are no date in the format, and the least of them."""
-    valid = fill(str(count.valid), n=fill("TRY_CAST($x AS BIGINT)", x=real))
+    valid = fill(str(unit.valid), n=fill("TRY_CAST($x AS BIGINT)", x=real))
     if bounded:
-        bounds = {"low": literal(count.low), "high": literal(count.high)}
+        bounds = {"low": literal(unit.low), "high": literal(unit.high)}
         valid = fill("$x BETWEEN $low AND $high AND $valid", x=real, valid=valid, **bounds)
     stray = fill("CASE WHEN NOT $valid THEN $x END", valid=valid, x=real)
     asked = [fill("COUNT($x)", x=stray), fill("MIN($x)", x=stray)]
@@ -117,16 +115,16 @@ def _extent(statistics: Statistics, table: str, real: Sql) -> list:
     return statistics.aggregate(statistics.catalog.sources[table], asked)
 
 
-def _is_convincing(statistics: Statistics, table: str, name: str, real: Sql, count: Count) -> bool:
+def _is_convincing(statistics: Statistics, table: str, name: str, real: Sql, unit: TimeUnit) -> bool:
     """Whether it would be more than chance if the values were all dates."""
     if _CALENDAR_WORDS & set(words(name)):
         return True
     low, high, distinct = _extent(statistics, table, real)
     if is_key_like(name) or is_code_like(name):
         # Serial numbers and postcodes may all lie within what looks like one month, or one year.
-        unit = 10 ** (len(count.name) - 6) if count is not MONTHS else 100
-        return low // unit < high // unit and distinct >= _MANY_VALUES
-    return count is not MONTHS or low >= _FIRST_LIKELY_MONTH
+        period = 10 ** (len(unit.name) - 6) if unit is not MONTHS else 100
+        return low // period < high // period and distinct >= _MANY_VALUES
+    return unit is not MONTHS or low >= _FIRST_LIKELY_MONTH
 
 
 def _are_weeks(statistics: Statistics, table: str, name: str, real: Sql, no_months: int) -> bool:

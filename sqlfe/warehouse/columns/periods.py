@@ -1,8 +1,8 @@
 """Whole months, quarters, weeks and years, as text and as pandas numbers them. Each reads as its start."""
 
 from sqlfe.compiler.syntax import Sql, fill, literal
-from sqlfe.sources.counts import WEEKS
-from sqlfe.sources.spellings import Spelling
+from sqlfe.sources.formats.spellings import Spelling
+from sqlfe.sources.formats.time_units import WEEKS
 
 _MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")

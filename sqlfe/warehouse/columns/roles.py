@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sqlfe.compiler.syntax import column, fill
 from sqlfe.schema import Role, Storage
-from sqlfe.sources.fields import is_field
+from sqlfe.sources.formats.fields import is_field
 from sqlfe.sources.frames import index_columns
 from sqlfe.sources.names import is_code_like, is_key_like
 from sqlfe.warehouse.columns.conversions import is_derived

@@ -8,11 +8,11 @@ from sqlfe.compiler.syntax import column, fill
 from sqlfe.errors import TaskError
 from sqlfe.schema import Conversion, Storage
 from sqlfe.sources.catalog import Catalog
-from sqlfe.sources.counts import STEPS
-from sqlfe.sources.hints import Hints, advice
+from sqlfe.sources.formats.hints import Hints, advice
+from sqlfe.sources.formats.time_units import STEPS
 from sqlfe.sources.names import names_a_moment
 from sqlfe.sources.notes import Note
-from sqlfe.warehouse.columns.converting import convert
+from sqlfe.warehouse.columns.converted_tables import convert
 from sqlfe.warehouse.statistics import Statistics
 
 # The steps stay as they are stored, for conditions and results. Their time is a column with this ending.

@@ -8,7 +8,7 @@ from sqlfe.sources.catalog import Catalog
 from sqlfe.sources.names import words
 from sqlfe.sources.notes import Note
 from sqlfe.warehouse.columns.conversions import REFERENCE
-from sqlfe.warehouse.columns.converting import convert
+from sqlfe.warehouse.columns.converted_tables import convert
 from sqlfe.warehouse.links.keys import Naming
 
 _KIND_WORDS = {"type", "kind", "table", "model", "class", "entity"}

@@ -17,7 +17,7 @@ from sqlfe.sources.names import is_key_like
 from sqlfe.sources.notes import Note
 from sqlfe.warehouse.checks import family
 from sqlfe.warehouse.columns.conversions import KEY, edited
-from sqlfe.warehouse.columns.converting import convert
+from sqlfe.warehouse.columns.converted_tables import convert
 from sqlfe.warehouse.declarations import resolve_links
 from sqlfe.warehouse.links.clues import Clue, Proposer
 from sqlfe.warehouse.links.keys import Naming

@@ -8,7 +8,7 @@ import pyarrow as pa
 from sqlfe.traces import stamps
 from sqlfe.traces.measures import MIN_ROWS, STRAYS
 from sqlfe.warehouse.samples import Sample
-from sqlfe.warehouse.times.names import Stage, names_a_plan, names_a_snapshot
+from sqlfe.warehouse.times.names import Phase, names_a_plan, names_a_snapshot
 
 # A load that began this far into the events, with this share of the rows on one day, is a copy made later.
 _BULK = 0.25
@@ -22,29 +22,29 @@ _REWRITTEN = 0.5
 
 
 def arrival(
-    sample: Sample, stages: Mapping[str, Stage], is_inherited: Callable[[str], bool], is_thing: bool
+    sample: Sample, phases: Mapping[str, Phase], is_inherited: Callable[[str], bool], is_thing: bool
 ) -> tuple[str, str] | None:
     """The latest time that every row has and that stays as it was written, and why. No row was there sooner.
 
     A time `is_inherited` if all the rows of one key share it. Others refer to the rows of a thing.
     None if the times come in no one order.
     """
-    filled = {name: np.sum(~np.isnan(sample[name])) for name in stages}
-    names = [name for name in stages if filled[name] >= max((1 - STRAYS) * max(filled.values()), MIN_ROWS)]
-    names.sort(key=lambda name: (np.nanmean(sample[name]), -stages[name]))
+    filled = {name: np.sum(~np.isnan(sample[name])) for name in phases}
+    names = [name for name in phases if filled[name] >= max((1 - STRAYS) * max(filled.values()), MIN_ROWS)]
+    names.sort(key=lambda name: (np.nanmean(sample[name]), -phases[name]))
     while len(names) > 1:
         name, before = names.pop(), names[-1]
         if names_a_plan(name):
             continue
         if _share_before(sample[name], sample[before]) > _OUT_OF_ORDER:
-            if stages[name] is Stage.UPDATED:
+            if phases[name] is Phase.UPDATED:
                 continue
             if not names_a_plan(before):
                 return None
             names[-1] = name
         elif names_a_plan(before):
             names[-1] = name
-        elif not _is_something_else(sample, name, before, stages, is_thing) or _only_own(
+        elif not _is_something_else(sample, name, before, phases, is_thing) or _only_own(
             sample, name, before, is_inherited
         ):
             return name, f"every row has it, after its {before}, so no row was known sooner"
@@ -70,18 +70,18 @@ def _both(sample: Sample, before: str, name: str) -> tuple[np.ndarray, np.ndarra
 
 
 def _is_something_else(
-    sample: Sample, name: str, before: str, stages: Mapping[str, Stage], is_thing: bool
+    sample: Sample, name: str, before: str, phases: Mapping[str, Phase], is_thing: bool
 ) -> bool:
     """Whether the time is that of a later event, of the last change or of a copy, and not of the arrival."""
     start, stamp = _both(sample, before, name)
     shape, span = stamps.shape(start, stamp), np.ptp(start)
-    if shape is stamps.Shape.OPTIONAL or stages[name] is Stage.UPDATED:
+    if shape is stamps.Shape.OPTIONAL or phases[name] is Phase.UPDATED:
         return True
     is_loaded_at_once = np.unique(np.floor(stamp), return_counts=True)[1].max() > _BULK * len(stamp)
-    if (is_loaded_at_once or stages[name] is Stage.LOADED) and np.nanmin(stamp) > start.min() + _BULK * span:
+    if (is_loaded_at_once or phases[name] is Phase.LOADED) and np.nanmin(stamp) > start.min() + _BULK * span:
         return not names_a_snapshot(name)
     # A birth or a build year lies long before any row, and says nothing of how the row's own time behaves.
-    if stages[name] < stages[before] or start.max() < np.nanmin(stamp) - _LONG_BEFORE:
+    if phases[name] < phases[before] or start.max() < np.nanmin(stamp) - _LONG_BEFORE:
         return False
     if stamps.piles_up(start, stamp):
         return True

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sqlfe.compiler.syntax import Sql, column, fill, select
 from sqlfe.schema import Relationship, Storage
 from sqlfe.sources.catalog import Catalog
+from sqlfe.sources.formats.time_units import TIME_UNITS
 from sqlfe.sources.names import (
     is_code_like,
     is_key_like,
@@ -19,11 +20,10 @@ from sqlfe.sources.names import (
     names_a_period,
     words,
 )
-from sqlfe.sources.spellings import COUNTS
 from sqlfe.traces.measures import MIN_ROWS
 from sqlfe.warehouse.statistics import Statistics
 from sqlfe.warehouse.times.arrival import arrival
-from sqlfe.warehouse.times.names import Stage, stage_of
+from sqlfe.warehouse.times.names import Phase, phase_of
 
 # A thing's own time may have been lost in some rows, but not in more than a tenth.
 _NEARLY_EVERY = 0.9
@@ -53,44 +53,44 @@ def choose_time(
     if _holds_labels(table, dated):
         return LABELS
     own_links = [link for link in links if link.child == table]
-    stages = {name: stage_of(name, table, [link.parent for link in own_links]) for name in dated}
+    phases = {name: phase_of(name, table, [link.parent for link in own_links]) for name in dated}
     if len(dated) > 1:
         filled = statistics.filled(table, dated)
-        stages = {name: stage for name, stage in stages.items() if filled[name]} or stages
-        for name, stage in stages.items():
-            if stage is Stage.UNKNOWN and any(
+        phases = {name: phase for name, phase in phases.items() if filled[name]} or phases
+        for name, phase in phases.items():
+            if phase is Phase.UNKNOWN and any(
                 _repeats(statistics, table, name, r.child_key) for r in own_links
             ):
-                stages[name] = Stage.INHERITED
-    best = min(stages.values(), default=None)
-    doubt = None if best is Stage.OWN else _hidden_time(statistics, table, links, settled, undated=not dated)
+                phases[name] = Phase.INHERITED
+    best = min(phases.values(), default=None)
+    doubt = None if best is Phase.OWN else _hidden_time(statistics, table, links, settled, undated=not dated)
     if best is None:
         return TimeChoice(None, "it has no time column", doubt)
-    rivals = [name for name, stage in stages.items() if stage is best]
+    rivals = [name for name, phase in phases.items() if phase is best]
     is_lookup = any(link.parent == table for link in links) and not own_links
-    if is_lookup and best is Stage.BIRTH:
+    if is_lookup and best is Phase.BIRTH:
         return TimeChoice(None, f"{rivals[0]} is a date of birth, not of the row", doubt)
     if is_lookup and not any(map(_names_creation, rivals)):
         # A time that many lack has happened to the others since. Dating by it would hide those without.
-        most = statistics.rows(table) * (1 if best is Stage.ENDED else _NEARLY_EVERY)
-        if max(statistics.filled(table, list(stages) if best < Stage.ENDED else rivals).values()) < most:
+        most = statistics.rows(table) * (1 if best is Phase.ENDED else _NEARLY_EVERY)
+        if max(statistics.filled(table, list(phases) if best < Phase.ENDED else rivals).values()) < most:
             return TimeChoice(
                 None, f"{rivals[0]} is missing from rows, and reads as NULL until it happens", doubt
             )
     choice = (
         _among(statistics, table, rivals, best)
-        if len(stages) > 1
+        if len(phases) > 1
         else TimeChoice(rivals[0], "its only time column")
     )
-    for name in (name for name, stage in stages.items() if stage is Stage.LOADED and best < stage):
+    for name in (name for name, phase in phases.items() if phase is Phase.LOADED and best < phase):
         if choice.column and _is_incremental(statistics, table, name, choice.column):
             choice = TimeChoice(name, f"rows are loaded as they come, and after their {choice.column}")
     is_thing = any(r.parent == table and statistics.is_unique(table, tuple(r.parent_key)) for r in links)
-    if len(stages) > 1 and statistics.rows(table) >= MIN_ROWS:
+    if len(phases) > 1 and statistics.rows(table) >= MIN_ROWS:
         keys = [r.child_key for r in own_links] + [r.parent_key for r in links if r.parent == table]
         found = arrival(
             statistics.sample(table, catalog.sources[table], catalog.columns[table]),
-            stages,
+            phases,
             lambda name: any(_repeats(statistics, table, name, key) for key in keys),
             is_thing,
         )
@@ -129,17 +129,17 @@ def _moment(name: str) -> Sql:
     return fill("CAST($x AS TIMESTAMP)", x=column(name))
 
 
-def _among(statistics: Statistics, table: str, rivals: Sequence[str], stage: Stage) -> TimeChoice:
+def _among(statistics: Statistics, table: str, rivals: Sequence[str], phase: Phase) -> TimeChoice:
     if len(rivals) == 1:
         how = (
             "named as the row's own time"
-            if stage is Stage.OWN
+            if phase is Phase.OWN
             else "the nearest to when the row came to exist"
         )
         return TimeChoice(rivals[0], how)
     filled = statistics.filled(table, rivals)
-    # Every later stage comes after the row exists, so there the first is safe, and hides the least.
-    wants_first = Stage.LATER <= stage <= Stage.ENDED
+    # Every later phase comes after the row exists, so there the first is safe, and hides the least.
+    wants_first = Phase.LATER <= phase <= Phase.ENDED
     extreme = fill("LEAST($x)" if wants_first else "GREATEST($x)", x=[_moment(name) for name in rivals])
     wins = [
         fill("COUNT(CASE WHEN $x = $extreme THEN 1 END)", x=_moment(name), extreme=extreme) for name in rivals
@@ -217,7 +217,7 @@ def _hidden_time(
     for name, low, high in zip(numbers, ends, ends, strict=True):
         # From 2001 to 2039 in some unit: a narrow band that real quantities seldom stay within.
         if low is not None and any(
-            c.low / 0.3 <= low <= high <= c.high / 1.9 for c in COUNTS if "epoch" in c.name
+            c.low / 0.3 <= low <= high <= c.high / 1.9 for c in TIME_UNITS if "epoch" in c.name
         ):
             suspects.append(name)
     if found := [name for name, count in statistics.filled(table, suspects).items() if count]:

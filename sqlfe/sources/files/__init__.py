@@ -1,0 +1,1 @@
+"""Files as sources: listing them, sorting them into tables, and a reader for each kind."""

@@ -1,0 +1,1 @@
+"""How values get written down, with the SQL that reads each way. Files and stored columns share these."""

@@ -1,0 +1,43 @@
+"""What the user has said about columns, for use before the tables are open and their names are known."""
+
+from collections.abc import Iterable, Mapping
+
+from sqlfe.errors import SchemaError, suggest
+from sqlfe.schema import Role
+from sqlfe.sources.formats.spellings import FORMATS, NUMBERS, TEXT
+
+
+class Hints:
+    def __init__(
+        self, formats: Mapping[str, str], roles: Mapping[str, str], times: Iterable[str] = ()
+    ) -> None:
+        for path, name in formats.items():
+            if not isinstance(name, str) or (name not in FORMATS and "%" not in name):
+                raise SchemaError(
+                    f"{name!r}, given for {path!r}, is neither a format nor a strptime pattern. "
+                    f"{suggest(name, FORMATS)}"
+                )
+        self._formats = {str(path).casefold(): name for path, name in formats.items()}
+        self._roles = {str(path).casefold(): role for path, role in roles.items()}
+        self._roles |= {path.casefold(): Role.TIME for path in times}
+
+    def format(self, table: str, name: str) -> str | None:
+        return self._formats.get(f"{table}.{name}".casefold())
+
+    def role(self, table: str, name: str) -> str | None:
+        return self._roles.get(f"{table}.{name}".casefold())
+
+
+def lasting_formats(table: str, declared: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """The formats for a query's result, from those `declared` for like-named columns, its own first.
+
+    Only those that keep a column from being read as a time matter: the others have been applied.
+    """
+    plain = {spelling.name for spelling in (TEXT, *NUMBERS)}
+    sections = [*declared.values(), declared.get(table, {})]
+    return {f"{table}.{name}": kind for own in sections for name, kind in own.items() if kind in plain}
+
+
+def advice(table: str, name: str, example: str) -> str:
+    """How to state a column's format."""
+    return f"formats={{{f'{table}.{name}'!r}: {example!r}}}"
