@@ -1,7 +1,6 @@
 """Scoring a predictor, through its own SQL, on rows that the search never saw."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,17 +10,15 @@ from sqlfe.scoring.metrics import metric_of
 from sqlfe.search import results
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.selection.holdout import Scores
+from sqlfe.search.selection.weighing import Weighing
 from sqlfe.search.task.splitting import HoldoutSplit
-
-if TYPE_CHECKING:
-    from sqlfe.search.selection.bayes import Weighing
 
 _POINTS = 20
 _MAX_CURVES = 6
 
 
 def held_out_predictions(
-    weighings: Sequence["Weighing"], parts: HoldoutSplit
+    weighings: Sequence[Weighing], parts: HoldoutSplit
 ) -> tuple[Holdout, tuple[Curve, ...]]:
     """`weighings` are the predictor, one on the root's own columns, and perhaps one on dated variables."""
     held = parts.held
@@ -29,7 +26,7 @@ def held_out_predictions(
     evaluator, context = Evaluator(held.examples), held.examples.context
     metric = metric_of(parts.learning.y, len(held.classes))
 
-    def predicted(by: "Weighing") -> np.ndarray:
+    def predicted(by: Weighing) -> np.ndarray:
         """A column for each class's probability, or a single one of numbers."""
         predictions = Predictions(context, results.described(by.entries, context), by.model, held.classes)
         formulas = predictions.probabilities or [predictions.prediction]

@@ -15,6 +15,7 @@ from sqlfe.scoring.gain import Residuals
 from sqlfe.search.candidates.judge import judged_entries
 from sqlfe.search.candidates.parts import FEW_ENTITIES
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
+from sqlfe.search.stages.guided.comparisons import MAX_COMPARISONS, name_the_same
 from sqlfe.search.stages.guided.related_tables import RelatedTable
 from sqlfe.search.stages.guided.summaries import Priced
 from sqlfe.search.stages.interactions.groups import statistics
@@ -108,3 +109,20 @@ def against_other_parents(pool: Pool, related_tables: Sequence[RelatedTable]) ->
         joined = pool.task.graph.wh.rows(context.root) * rows_each(first) * rows_each(second)
         if joined <= _JOINED_ROWS and (mean := theirs.aggregate("Mean", (label,))):
             yield ours.aggregate("Mean", (call("Subtract", label, mean),)), ours.price(2)
+
+
+def against_usual(root: Scope, related: RelatedTable) -> Iterator[tuple[Node, float]]:
+    """A number of the root row against the same column's earlier values: a payment among its merchant's.
+
+    Either may say nothing alone, so no stage would combine them.
+    """
+    ours = [v for v in root.own_columns if v.kind is Kind.NUMBER]
+    theirs = [v for v in related.measures if isinstance(v, Column)]
+    pairs = [
+        (own, other) for own in ours for other in theirs if name_the_same(root, own, related.scope, other)
+    ]
+    for own, other in pairs[:MAX_COMPARISONS]:
+        mean, deviation = (related.aggregate(op, (other,)) for op in ("Mean", "StdDev"))
+        if mean and deviation:
+            yield call("Ratio", own, mean), related.price(1)
+            yield call("Ratio", call("Subtract", own, mean), deviation), related.price(1) + 1

@@ -1,15 +1,11 @@
 """Tests that set a related row against the root row: the same merchant, a larger amount."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from sqlfe.formula.nodes import Column, Node, RootValue, call
 from sqlfe.formula.operator import Kind
 from sqlfe.paths.scopes import Scope
 from sqlfe.sources.names import words
-
-if TYPE_CHECKING:
-    from sqlfe.search.stages.guided.related_tables import RelatedTable
 
 MAX_COMPARISONS = 6
 
@@ -24,28 +20,11 @@ def against_root(root: Scope, scope: Scope) -> Sequence[Node]:
         for own in ours
         if own.via or own.name not in joined_on
         for other in theirs
-        if other.kind is own.kind and _name_the_same(root, own, scope, other)
+        if other.kind is own.kind and name_the_same(root, own, scope, other)
     ][:MAX_COMPARISONS]
 
 
-def against_usual(root: Scope, related: "RelatedTable") -> Iterator[tuple[Node, float]]:
-    """A number of the root row against the same column's earlier values: a payment among its merchant's.
-
-    Either may say nothing alone, so no stage would combine them.
-    """
-    ours = [v for v in root.own_columns if v.kind is Kind.NUMBER]
-    theirs = [v for v in related.measures if isinstance(v, Column)]
-    pairs = [
-        (own, other) for own in ours for other in theirs if _name_the_same(root, own, related.scope, other)
-    ]
-    for own, other in pairs[:MAX_COMPARISONS]:
-        mean, deviation = (related.aggregate(op, (other,)) for op in ("Mean", "StdDev"))
-        if mean and deviation:
-            yield call("Ratio", own, mean), related.price(1)
-            yield call("Ratio", call("Subtract", own, mean), deviation), related.price(1) + 1
-
-
-def _name_the_same(root: Scope, own: Column, scope: Scope, other: Column) -> bool:
+def name_the_same(root: Scope, own: Column, scope: Scope, other: Column) -> bool:
     is_same_column = (root.table_of(own), own.name) == (scope.table_of(other), other.name)
     if own.kind is Kind.NUMBER:
         return is_same_column and not own.via

@@ -8,7 +8,7 @@ from sqlfe import progress
 from sqlfe.durations import Duration
 from sqlfe.paths.scopes import MAX_DEPTH
 from sqlfe.search.candidates.pool import Entry, Pool
-from sqlfe.search.stages.guided import cohorts, comparisons, contrasts, summaries, weights
+from sqlfe.search.stages.guided import cohorts, contrasts, summaries, weights
 from sqlfe.search.stages.guided.operators import OPERATORS, left_out
 from sqlfe.search.stages.guided.planning import Planner, without_time
 from sqlfe.search.stages.guided.related_tables import (
@@ -69,7 +69,7 @@ class Guided:
                 *summaries.pivoted(related),
                 *summaries.over_time(related),
                 *summaries.lagged(related),
-                *comparisons.against_usual(root, related),
+                *cohorts.against_usual(root, related),
             ]
         rounds.compute(priced)
         yield from rounds.pool.built
