@@ -15,9 +15,16 @@ def test_it_names_every_command_and_option_and_no_other():
     options = {name for each in commands.values() for option in each.params for name in option.opts}
     assert set(re.findall(r"(?<!-)--[a-z][a-z-]*", MANUAL)) == {
         "--help",
+        "--version",
         *(o for o in options if o[0] == "-"),
     }
-    assert set(re.findall(r"^## ([a-z]+)$", MANUAL, re.MULTILINE)) == set(commands)
+    assert set(re.findall(r"^\| `([a-z]+)", MANUAL, re.MULTILINE)) == set(commands)
+
+
+def test_each_command_takes_the_options_in_its_row():
+    for name, command in get_command(app).commands.items():
+        cell = re.search(rf"^\| `{name}\b.*\|(.*)\|$", MANUAL, re.MULTILINE)[1]
+        assert set(re.findall(r"--[a-z-]+", cell)) <= {o for option in command.params for o in option.opts}
 
 
 def test_its_examples_run_in_order(command, folder):

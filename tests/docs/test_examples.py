@@ -61,7 +61,7 @@ def gain(features):
 def test_readme(follow, tmp_path):
     left = follow("README.md")
     assert left["table"].column_names[-len(left["features"]) :] == left["features"].names
-    assert sqlfe.load(tmp_path / "churn" / "features.json").names == left["features"].names
+    assert sqlfe.load(tmp_path / "sqlfe-demo" / "features.json").names == left["features"].names
 
 
 def test_churn(follow, tmp_path, monkeypatch):

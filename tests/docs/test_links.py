@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.docs.pages import PAGES, prose
+from tests.docs.pages import PAGES, ROOT, prose
 
 
 def anchors(page):
@@ -23,4 +23,5 @@ def test_relative_links_and_their_anchors_resolve(page):
 
 def test_the_readme_leads_to_every_page():
     readme, *others = PAGES
-    assert [page.name for page in others if f"(docs/{page.name}" not in prose(readme)] == []
+    paths = [page.relative_to(ROOT).as_posix() for page in others]
+    assert [path for path in paths if f"({path}" not in prose(readme)] == []

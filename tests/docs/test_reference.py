@@ -56,6 +56,11 @@ def test_the_signatures_are_the_real_ones(owner, title):
     assert stated == {name: written(getattr(owner, name, None) or getattr(sqlfe, name)) for name in stated}
 
 
+@pytest.mark.parametrize("estimator", [sqlfe.BayesClassifier, sqlfe.BayesRegressor])
+def test_the_predictors_take_the_transformers_arguments_up_to_seed(estimator):
+    assert written(estimator) == written(sqlfe.FeatureTransformer).partition("seed=0")[0] + "seed=0)"
+
+
 def test_the_limits_are_the_real_ones():
     real = [
         f"{limit.most:,} {limit.of}" for limit in vars(limits).values() if isinstance(limit, limits.Limit)
