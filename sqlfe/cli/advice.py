@@ -2,20 +2,11 @@
 
 import re
 
-from sqlfe.report.remedies import as_options
+from sqlfe.report.remedies import OPTIONS, as_options
 from sqlfe.text import without_passwords
 
-_SAME = "database earlier entity exclude horizon incremental on rows trust upload weight where"
-_OPTIONS = {
-    **{name: name.replace("_", "-") for name in (*_SAME.split(), "as_of", "known_at", "start_from")},
-    "time_columns": "time",
-    "relationships": "link",
-    "formats": "format",
-    "roles": "role",
-    "keys": "key",
-    "refs": "ref",
-}
-_NAMES = "|".join(_OPTIONS)
+# Without a value, `cutoff` is the word of formulas.
+_NAMES = "|".join(name for name in OPTIONS if name != "cutoff")
 _KEYWORD = re.compile(
     rf"`({_NAMES})`|\b(?P<given>({_NAMES})=[\[{{][^\]}}]*[\]}}]|(?:cutoff|weight)=(?:'[^']*'|False))"
     "( with infer=True)?"
@@ -46,4 +37,4 @@ def in_options(message: str) -> str:
 
 def _option(found: re.Match[str]) -> str:
     name = found[1] or found["given"].partition("=")[0]
-    return as_options(found["given"] or "") or f"--{_OPTIONS.get(name, name)}"
+    return as_options(found["given"] or "") or OPTIONS[name]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from sqlfe.cli.commands import deploying, inspecting, monitoring, reporting, searching
+from sqlfe.cli.commands import defining, deploying, inspecting, monitoring, reporting, searching
 from sqlfe.cli.options.groups import with_groups
 from sqlfe.cli.options.sections import with_section
 
@@ -34,7 +34,7 @@ def overview(
 
 
 for command in (
-    *(searching.demo, inspecting.inspect, searching.discover, searching.fit, monitoring.define),
+    *(searching.demo, inspecting.inspect, searching.discover, searching.fit, defining.define),
     *(deploying.export, deploying.apply, deploying.verify, reporting.report),
     *(monitoring.evaluate, monitoring.compare, monitoring.drift, monitoring.baseline),
 ):

@@ -3,8 +3,16 @@
 import ast
 import shlex
 
-_LISTS = {"trust": "--trust", "exclude": "--exclude", "entity": "--entity"}
-_PAIRS = {"known_at": "--known-at", "roles": "--role", "formats": "--format"}
+# The keywords that an option stands for, with that option.
+_SAME = "as_of cutoff database earlier entity exclude horizon incremental known_at on rows start_from"
+OPTIONS = {
+    **{
+        name: f"--{name.replace('_', '-')}" for name in (*_SAME.split(), "trust", "upload", "weight", "where")
+    },
+    **{f"{name}s": f"--{name}" for name in ("format", "key", "ref", "role")},
+    "time_columns": "--time",
+    "relationships": "--link",
+}
 
 
 def as_options(keywords: str) -> str | None:
@@ -16,13 +24,13 @@ def as_options(keywords: str) -> str | None:
     try:
         call = ast.parse(f"f({keywords.replace(' with infer=True', '')})", mode="eval").body
         given = call.keywords if isinstance(call, ast.Call) else []
-        words = [word for each in given for word in _words(each.arg, ast.literal_eval(each.value))]
+        words = [word for each in given for word in _words(str(each.arg), ast.literal_eval(each.value))]
     except (SyntaxError, ValueError):
         return None
     return shlex.join(words) or None
 
 
-def _words(name: str | None, value: object) -> list[str]:
+def _words(name: str, value: object) -> list[str]:
     match name, value:
         case "relationships", [
             {"parent": parent, "child": child, "parent_key": str(key), "child_key": str(own)}
@@ -31,11 +39,11 @@ def _words(name: str | None, value: object) -> list[str]:
         case "cutoff", False:
             return ["--no-cutoff"]
         case "cutoff" | "horizon" | "weight" | "earlier", str(text):
-            return [f"--{name}", text]
-        case str(), list(items) if name in _LISTS and ... not in items:
-            return [word for item in items for word in (_LISTS[name], str(item))]
-        case str(), dict(pairs) if name in _PAIRS and ... not in pairs.values():
-            return [word for key, item in pairs.items() for word in (_PAIRS[name], f"{key}={item}")]
+            return [OPTIONS[name], text]
+        case "trust" | "exclude" | "entity", list(items) if ... not in items:
+            return [word for item in items for word in (OPTIONS[name], str(item))]
+        case "known_at" | "roles" | "formats", dict(pairs) if ... not in pairs.values():
+            return [word for key, item in pairs.items() for word in (OPTIONS[name], f"{key}={item}")]
         case "time_columns", dict(times) if ... not in times.values():
             options = (("--time", f"{t}.{time}") if time else ("--undated", t) for t, time in times.items())
             return [word for option in options for word in option]

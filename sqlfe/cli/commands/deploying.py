@@ -1,27 +1,20 @@
 """The commands that take a saved feature set: `export`, `apply` and `verify`."""
 
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from sqlfe import progress
 from sqlfe.cli.options.curation import Curation, Saved
 from sqlfe.cli.options.groups import Repeated, Text, pairs, stated
+from sqlfe.cli.options.rows import AsOf, Rows, Where
 from sqlfe.cli.options.source import Connection, Source
 from sqlfe.cli.results import AsJson, Overwrite, announce, show_json
 from sqlfe.output import write_text
 from sqlfe.text import counted, printable, without_passwords
 
-if TYPE_CHECKING:
-    from sqlfe import Warehouse
-
 DIALECTS = "duckdb, postgres, spark, trino, bigquery or snowflake"
 
-Rows = Annotated[Text, Option(metavar="TABLE", help="Score this table's rows in place of the root's.")]
-AsOf = Annotated[Text, Option(metavar="TIME", help="One cutoff for all rows: now, or an ISO date or time.")]
-Where = Annotated[Text, Option(metavar="SQL", help="Only the rows that pass this condition.")]
 Mapped = Annotated[
     Repeated, Option("--map", metavar="TABLE=NAME", help="A table's name on the target, such as prod.orders.")
 ]
@@ -61,7 +54,7 @@ def export(
     if (refs or incremental) and not dbt:
         raise BadParameter("they shape a dbt model, so they need --dbt", param_hint="--ref and --incremental")
     features = curation.load(saved)
-    with _opened(connection, source) as wh:
+    with connection.open_if_given(source) as wh:
         dialect = dialect or (wh.dialect if wh else None)
         options = stated(dialect=dialect, tables=pairs("--map", mapped), rows=rows, as_of=as_of, source=wh)
         if dbt:
@@ -107,16 +100,14 @@ def apply(
         raise BadParameter("name a .parquet file, and no --database", param_hint="--out")
     features = curation.load(saved)
     options = stated(database=database, where=where, rows=rows, as_of=as_of, overwrite=overwrite)
-    with progress.shown():
-        progress.advance("Computing features", 0)
-        with connection.open(source) as wh:
-            if view is not None:
-                features.to_view(wh, view, **options)
-                count, sentence = None, f"Created the view {view}"
-            elif table is not None:
-                count, sentence = features.to_table(wh, table, **options), f"Created the table {table}"
-            elif out is not None:
-                count, sentence = features.to_parquet(wh, out, **options), f"Wrote {out}"
+    with connection.opened(source, "Computing features") as wh:
+        if view is not None:
+            features.to_view(wh, view, **options)
+            count, sentence = None, f"Created the view {view}"
+        elif table is not None:
+            count, sentence = features.to_table(wh, table, **options), f"Created the table {table}"
+        elif out is not None:
+            count, sentence = features.to_parquet(wh, out, **options), f"Wrote {out}"
     size = counted(len(features), "feature") + ("" if count is None else f" for {counted(count, 'row')}")
     announce(f"{sentence}, with {size}.", as_json, **made, features=features.names, rows=count)
 
@@ -148,24 +139,16 @@ def verify(
     if schema_only and options:
         raise BadParameter("it checks SOURCE alone, and runs no export", param_hint="--schema-only")
     features = curation.load(saved)
-    with progress.shown():
-        progress.advance("Verifying", 0)
-        with connection.open(source) as wh:
-            if schema_only:
-                problems = features.check(wh, rows=rows, as_of=as_of)
-                facts = {"ok": not problems, "problems": problems}
-                lines = problems or [f"{source} has all that the features need."]
-            else:
-                result = features.verify(wh, rows=rows, as_of=as_of, **options)
-                facts = {
-                    key: getattr(result, key) for key in ("ok", "dialect", "rows", "problems", "differences")
-                }
-                lines = str(result).split("\n")
+    with connection.opened(source, "Verifying") as wh:
+        if schema_only:
+            problems = features.check(wh, rows=rows, as_of=as_of)
+            facts = {"ok": not problems, "problems": problems}
+            lines = problems or [f"{source} has all that the features need."]
+        else:
+            result = features.verify(wh, rows=rows, as_of=as_of, **options)
+            facts = {
+                key: getattr(result, key) for key in ("ok", "dialect", "rows", "problems", "differences")
+            }
+            lines = str(result).split("\n")
     show_json(facts) if as_json else print(*(printable(without_passwords(line)) for line in lines), sep="\n")
     raise Exit(0 if facts["ok"] else 1)
-
-
-def _opened(connection: Connection, source: str | None) -> "AbstractContextManager[Warehouse | None]":
-    if source is None and connection != Connection():
-        raise BadParameter("the options that open a source need one", param_hint="SOURCE")
-    return nullcontext() if source is None else connection.open(source)

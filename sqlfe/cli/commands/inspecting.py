@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from sqlfe import progress
 from sqlfe.cli.options.source import Connection, Source
 from sqlfe.cli.results import AsJson, Overwrite, show, show_json
 from sqlfe.output import refuse_existing
@@ -28,15 +27,13 @@ def inspect(
         if out.suffix.lower() != ".toml":
             raise BadParameter("name a .toml file", param_hint="--out")
         refuse_existing(out, overwrite=overwrite)
-    with progress.shown():
-        progress.advance("Inspecting", 0)
+    with connection.opened(source, "Inspecting") as wh:
         from sqlfe.report import terminal
         from sqlfe.report.overview import overview
 
-        with connection.open(source) as wh:
-            found = overview(wh)
-            if out:
-                wh.save(out, overwrite=overwrite)
+        found = overview(wh)
+        if out:
+            wh.save(out, overwrite=overwrite)
     if as_json:
         show_json(found)
         return

@@ -1,21 +1,16 @@
-"""The commands that write features by hand and watch over them. A failed check gives exit status 1."""
+"""The commands that watch over saved features. A failed check gives exit status 1."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, Exit, Option
 
-import sqlfe
-from sqlfe import progress
-from sqlfe.cli.commands.deploying import AsOf, Rows, Where
-from sqlfe.cli.commands.searching import FEATURE_FILES, Out, present, write_results
 from sqlfe.cli.options.curation import Saved, load_saved
-from sqlfe.cli.options.groups import Repeated, listed, pairs
-from sqlfe.cli.options.question import Question, with_table
+from sqlfe.cli.options.groups import Repeated, listed
+from sqlfe.cli.options.rows import AsOf, Rows, Where
 from sqlfe.cli.options.source import Connection, Source
-from sqlfe.cli.results import AsJson, Overwrite, Top, announce, show_json
-from sqlfe.errors import TaskError
-from sqlfe.output import refuse_existing, staged_folder
+from sqlfe.cli.results import AsJson, Overwrite, announce, show_json
+from sqlfe.output import refuse_existing
 from sqlfe.text import counted, printable
 
 if TYPE_CHECKING:
@@ -23,46 +18,6 @@ if TYPE_CHECKING:
 
 # By convention, a population stability index above this is a large shift.
 _LARGE_SHIFT = 0.25
-
-
-def define(
-    source: Source,
-    *,
-    out: Out,
-    feature: Annotated[
-        Repeated, Option(metavar="NAME=FORMULA", help="A feature, beside those in a TOML file's [features].")
-    ] = None,
-    add_to: Annotated[
-        Path | None, Option(metavar="FEATURES", help="Add to these saved features, under their question.")
-    ] = None,
-    question: Question,
-    connection: Connection,
-    top: Top = 10,
-    overwrite: Overwrite = False,
-    as_json: AsJson = False,
-) -> None:
-    """Make features from formulas that you write."""
-    if add_to and question != Question(trust=question.trust):
-        raise BadParameter("the saved features already have their question", param_hint="--add-to")
-    given = [name.partition("=")[0].strip() for name in feature or ()]
-    if twice := next((name for name in given if given.count(name) > 1), None):
-        raise BadParameter(f"{twice!r} is given twice", param_hint="--feature")
-    file = connection.configuration(source)
-    texts = file.features | {name.strip(): text for name, text in (pairs("--feature", feature) or {}).items()}
-    if not texts:
-        raise TaskError(
-            "Give a formula with --feature 'orders=Count(orders)', or in a TOML file's [features]."
-        )
-    settings = question.settings(file)
-    with staged_folder(out, FEATURE_FILES, overwrite=overwrite) as drafts, progress.shown():
-        progress.advance("Reading", 0)
-        with connection.open(source) as wh:
-            if add_to:
-                features = load_saved(add_to).add(wh, texts, trust=settings.get("trust", ()))
-            else:
-                features = sqlfe.define(wh, features=texts, **with_table(settings, wh))
-            summary = write_results(features, wh, drafts, out, connection.arguments(source))
-    present(summary, out, top, as_json)
 
 
 def evaluate(
@@ -81,10 +36,8 @@ def evaluate(
     from msgspec import to_builtins
 
     features = load_saved(saved)
-    with progress.shown():
-        progress.advance("Scoring", 0)
-        with connection.open(source) as wh:
-            now = features.evaluate(wh, where=where)
+    with connection.opened(source, "Scoring") as wh:
+        now = features.evaluate(wh, where=where)
     then = features.findings.holdout
     then = then if then and then.metric == now.metric else None
     lines = [f"Now: {_scored(now)}", *([f"When saved: {_scored(then)}"] if then else [])]
@@ -113,10 +66,8 @@ def compare(
     from msgspec import to_builtins
 
     ours, theirs = load_saved(saved), load_saved(other)
-    with progress.shown():
-        progress.advance("Scoring", 0)
-        with connection.open(source) as wh:
-            result = ours.compare(theirs, wh, where=where)
+    with connection.opened(source, "Scoring") as wh:
+        result = ours.compare(theirs, wh, where=where)
     failure = None
     if result.is_worse or (must_win and not result.is_better):
         failure = f"{saved} is {'worse' if result.is_worse else 'not clearly better'} than {other}."
@@ -142,12 +93,10 @@ def drift(
     ignored = features.keep(listed(ignore) or ()).names
     if report:
         refuse_existing(report, overwrite=overwrite)
-    with progress.shown():
-        progress.advance("Computing features", 0)
-        with connection.open(source) as wh:
-            table = features.drift(wh, where=where, rows=rows, as_of=as_of)
-            if report:
-                features.report(report, wh, drift=table, overwrite=overwrite)
+    with connection.opened(source, "Computing features") as wh:
+        table = features.drift(wh, where=where, rows=rows, as_of=as_of)
+        if report:
+            features.report(report, wh, drift=table, overwrite=overwrite)
     found = table.sort_by([("shift", "descending")]).to_pylist()
     shifted = [row["name"] for row in found if row["shift"] > max_shift and row["name"] not in ignored]
     lines = [
@@ -176,10 +125,8 @@ def baseline(
     """Record how the features' values are spread now, for `drift` to compare with."""
     features = load_saved(saved)
     refuse_existing(out, overwrite=overwrite)
-    with progress.shown():
-        progress.advance("Computing features", 0)
-        with connection.open(source) as wh:
-            features.with_baseline(wh, where=where).save(out, overwrite=overwrite)
+    with connection.opened(source, "Computing features") as wh:
+        features.with_baseline(wh, where=where).save(out, overwrite=overwrite)
     announce(
         f"Wrote {counted(len(features), 'feature')} to {out}.", as_json, features=features.names, path=out
     )

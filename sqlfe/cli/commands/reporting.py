@@ -1,6 +1,5 @@
 """The `report` command."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -31,10 +30,10 @@ def report(
     from sqlfe.report.html.page import page
     from sqlfe.report.summary import summarize
 
-    if source is None and (drift or connection != Connection()):
-        raise BadParameter("--drift and the options that open a source need one", param_hint="SOURCE")
+    if source is None and drift:
+        raise BadParameter("--drift needs one", param_hint="SOURCE")
     features = load_saved(saved)
-    with nullcontext() if source is None else connection.open(source) as wh:
+    with connection.open_if_given(source) as wh:
         shifts = features.drift(wh) if drift and wh else None
         if out:
             arguments = [str(saved), *connection.arguments(source)]

@@ -1,7 +1,6 @@
 """The commands that run a search: `discover`, `fit` and `demo`."""
 
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,28 +8,23 @@ from typer import Option
 
 import sqlfe
 from sqlfe import progress
+from sqlfe.cli.folder import FEATURE_FILES, PREDICTOR_FILES, Out, present, write_results
 from sqlfe.cli.options.groups import Text, stated
 from sqlfe.cli.options.question import Question, Search, Settings, with_table
 from sqlfe.cli.options.source import Connection, Source
 from sqlfe.cli.options.stages import Stages
-from sqlfe.cli.results import AsJson, Overwrite, Top, show, show_json
+from sqlfe.cli.results import AsJson, Overwrite, Top, show
 from sqlfe.errors import TaskError
-from sqlfe.output import local, staged_folder, write_text
+from sqlfe.output import local, staged_folder
 from sqlfe.text import printable
 
 if TYPE_CHECKING:
-    from sqlfe import FeatureSet, Warehouse
+    from sqlfe import Warehouse
     from sqlfe.config import Configuration
-    from sqlfe.features.records import Findings
-    from sqlfe.report.summary import Summary
 
-FEATURE_FILES = "features.json", "features.sql", "report.html"
-_PREDICTOR_FILES = "predictor.json", "predictions.sql", "report.html"
 _DEMO_DATABASE, _DEMO_VIEW = "shop.duckdb", "churn_features"
 # Marks a folder as the demo's own, which a rerun may replace.
 _DEMO_MARK = ".sqlfe-demo"
-
-Out = Annotated[Path, Option(metavar="DIR", help="Where to write the JSON, the SQL and the report.")]
 
 
 def discover(
@@ -70,7 +64,7 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Find features, and fit a predictor that runs in SQL."""
-    with staged_folder(out, _PREDICTOR_FILES, overwrite=overwrite) as drafts, progress.shown():
+    with staged_folder(out, PREDICTOR_FILES, overwrite=overwrite) as drafts, progress.shown():
         progress.advance("Reading", 0)
         file = connection.configuration(source)
         settings = _settings(file, question, search, stages)
@@ -119,39 +113,3 @@ def _completed(settings: Settings, file: "Configuration", wh: "Warehouse") -> Se
     return settings | {
         "start_from": written | settings["start_from"] if "start_from" in settings else written
     }
-
-
-def write_results(
-    found: "FeatureSet", wh: "Warehouse", drafts: Path, out: Path, source: Sequence[str]
-) -> "Summary":
-    """Save, export and report what was `found`, in `drafts` of the folder `out`.
-
-    `source` are the arguments that opened `wh`, for the command that the report gives.
-    """
-    from sqlfe.report.html.page import page
-    from sqlfe.report.summary import summarize
-
-    progress.advance("Writing", 0)
-    saved, sql, report = _files(found.findings)
-    columns = sqlfe.Predictor(found).outputs() if found.findings.model else found
-    found.save(drafts / saved)
-    write_text(drafts / sql, columns.to_sql(dialect=wh.dialect, source=wh) + ";\n", overwrite=False)
-    write_text(drafts / report, page(found, wh, arguments=[str(out / saved), *source]), overwrite=False)
-    return summarize(found, wh)
-
-
-def _files(findings: "Findings") -> tuple[str, str, str]:
-    return _PREDICTOR_FILES if findings.model else FEATURE_FILES
-
-
-def present(summary: "Summary", out: Path, top: int, as_json: bool) -> None:
-    from msgspec import to_builtins
-
-    from sqlfe.report import terminal
-
-    names = _files(summary.findings)
-    if as_json:
-        show_json({**to_builtins(summary), "files": [out / name for name in names]})
-    else:
-        wrote = f"Wrote {', '.join(names[:-1])} and {names[-1]} in {printable(out)}."
-        show([*terminal.findings(summary, top), "", wrote])

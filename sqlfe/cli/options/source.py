@@ -1,19 +1,22 @@
 """The options that open a warehouse."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 import sqlfe
+from sqlfe import progress
 from sqlfe.cli.options.groups import Repeated, Text, listed, pairs, stated
 
 if TYPE_CHECKING:
     from sqlfe import Relationship, Warehouse
     from sqlfe.config import Configuration
 
-SOURCE_HELP = "A folder, a file, a database's URL, a Delta or Iceberg table, or a TOML file."
-Source = Annotated[str, Argument(metavar="SOURCE", help=SOURCE_HELP)]
+_SOURCE_HELP = "A folder, a file, a database's URL, a Delta or Iceberg table, or a TOML file."
+Source = Annotated[str, Argument(metavar="SOURCE", help=_SOURCE_HELP)]
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Connection:
     key: Annotated[Repeated, Option(metavar="TABLE.KEY", help="Declare a primary key.")] = None
     role: Annotated[
         Repeated,
-        Option(metavar="TABLE.COLUMN=ROLE", help="identifier, number, category, time or unusable."),
+        Option(metavar="TABLE.COLUMN=ROLE", help="identifier, number, category, text, time or unusable."),
     ] = None
     format: Annotated[
         Repeated,
@@ -65,6 +68,19 @@ class Connection:
 
         path = self.config or source
         return read_configuration(path) if path and is_configuration(path) else Configuration()
+
+    @contextmanager
+    def opened(self, source: str, doing: str) -> "Iterator[Warehouse]":
+        """The warehouse, under a progress line that starts with what the command is `doing`."""
+        with progress.shown():
+            progress.advance(doing, 0)
+            with self.open(source) as wh:
+                yield wh
+
+    def open_if_given(self, source: str | None) -> "AbstractContextManager[Warehouse | None]":
+        if source is None and self != Connection():
+            raise BadParameter("the options that open a source need one", param_hint="SOURCE")
+        return nullcontext() if source is None else self.open(source)
 
     def open(self, source: str) -> "Warehouse":
         times = {
