@@ -30,6 +30,15 @@ class Storage(StrEnum):
         return self in (Storage.INTEGER, Storage.FLOAT, Storage.DECIMAL, Storage.BOOLEAN)
 
     @property
+    def is_quantity(self) -> bool:
+        """A number that is more than true or false."""
+        return self.is_number and self is not Storage.BOOLEAN
+
+    @property
+    def is_text(self) -> bool:
+        return self in (Storage.TEXT, Storage.LABEL)
+
+    @property
     def is_time(self) -> bool:
         return self in (Storage.DATE, Storage.TIMESTAMP, Storage.TIMESTAMP_NS, Storage.TIMESTAMP_TZ)
 
@@ -108,6 +117,11 @@ class Field(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     in_advance: bool = False
     period: Period | None = None
     zone: str | None = None
+
+    @property
+    def resolution(self) -> Period | None:
+        """The period that each value stands for, which for a plain date is its day."""
+        return self.period or (Period.DAY if self.storage is Storage.DATE else None)
 
 
 class Table(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):

@@ -10,7 +10,6 @@ from sqlfe.features.records import Feature, Model, Term
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import safe_stem
 from sqlfe.formula.nodes import Choice, Node, call, constant
-from sqlfe.schema import Storage
 
 STAGE = "prediction"
 
@@ -43,9 +42,7 @@ class Predictions:
             mean = call("Share", _sum([call("Times", odds, mean) for odds, mean in pairs]), self._total)
             return _named(mean, f"Predicted({target})", f"the expected value of {target}")
         fields = self._context.schema.table(self._context.root).fields
-        is_number = any(
-            f.name == target and f.storage.is_number and f.storage is not Storage.BOOLEAN for f in fields
-        )
+        is_number = any(f.name == target and f.storage.is_quantity for f in fields)
         best = self._of_best([constant(float(label) if is_number else label) for label in self._classes])
         return _named(best, f"Predicted({target})", f"the likeliest class of {target}")
 

@@ -16,7 +16,8 @@ from sqlfe.formula.operator import Kind
 Columns = Iterator[tuple[str, Node]]
 Method = Callable[[Feature, Sequence[str]], Columns]
 
-_DIGEST = len("_abcdef")
+# The end of a name, such as its window or its number, tells it from its neighbours.
+_KEPT_END = 7
 _MAX_ENDING = 24
 
 
@@ -111,11 +112,11 @@ def root_namer(context: Context, taken: Sequence[Feature] = ()) -> Namer:
 
 
 def suffixed(name: str, ending: str) -> str:
-    """A safe name. One that is too long loses its middle, as a digest may end it.
+    """A safe name. One that is too long loses its middle.
 
     >>> suffixed("Dose (g/L)", "info_Yes")
     'dose_g_l_info_yes'
     """
     stem, ending = safe_stem(name), safe_stem(ending)[:_MAX_ENDING]
     room = MAX_NAME_BYTES - len(ending) - 1
-    return f"{stem if len(stem) <= room else stem[: room - _DIGEST] + stem[-_DIGEST:]}_{ending}"
+    return f"{stem if len(stem) <= room else stem[: room - _KEPT_END] + stem[-_KEPT_END:]}_{ending}"

@@ -1,1 +1,1 @@
-"""Formulas as immutable, typed values, with their operators, prices and names. No data."""
+"""Formulas as immutable, typed values, with their operators, wording and rule of time. No data."""

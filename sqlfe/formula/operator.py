@@ -1,8 +1,7 @@
 """What the catalogue says about one operator."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -33,9 +32,9 @@ class Operator:
 
     `takes` lists the kinds of operands x, y and z; None stands for a number or a category, the same
     throughout, and as `gives` for that same kind. With `variadic`, the last operand repeats, as `rest`.
-    `sql` is a DuckDB template over `$x`, and `dialects` replaces it where translation is not enough
-    (None: that dialect cannot express it). `words` and `notation` are format strings over the operands
-    and, for an aggregate, `rows`. `empty` is an aggregate's value when its SQL gives no row or NULL.
+    `sql` is a DuckDB template over `$x`; a dialect has its own where translation is not enough. `words`,
+    `notation` and `slug` (its part of a name) are format strings over the operands and, for an aggregate,
+    `rows`. `empty` is an aggregate's value when its SQL gives no row or NULL.
     `sql_on_codes` is a faster form for a tallied `$x` that is a DuckDB ENUM of under 65,536 values.
 
     An aggregate that can be `merged` from stretches of rows has a template over their totals: `$rows`; the
@@ -53,7 +52,6 @@ class Operator:
     over: Over = Over.ROW
     empty: float | None = None
     variadic: bool = False
-    dialects: Mapping[str, str | None] = field(default_factory=dict)
     sql_on_codes: str | None = None
     merged: str | None = None
 

@@ -87,7 +87,7 @@ def _namesakes(root: Table, table: Table, keys: Sequence[str]) -> dict[str, str]
 
 
 def _may_name(field: Field) -> bool:
-    is_discrete = field.storage in (Storage.INTEGER, Storage.TEXT, Storage.LABEL)
+    is_discrete = field.storage is Storage.INTEGER or field.storage.is_text
     return is_discrete and field.role in _NAMING_ROLES and not field.known_at and not field.withheld
 
 

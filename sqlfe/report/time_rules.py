@@ -6,7 +6,7 @@ from sqlfe.features import requirements
 from sqlfe.formula import timing
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
-from sqlfe.schema import Field, Storage, Table
+from sqlfe.schema import Field, Table
 
 
 def table_rules(context: Context, formulas: Iterable[Node]) -> dict[str, str]:
@@ -46,5 +46,5 @@ def _rule(table: Table, context: Context, dated_by: list[str], is_reached: bool)
 
 
 def _happened(time: Field) -> str:
-    period = time.period or ("day" if time.storage is Storage.DATE else None)
+    period = time.resolution
     return f"the {period} of {time.name} has ended by the cutoff" if period else f"{time.name} < cutoff"

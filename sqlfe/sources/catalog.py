@@ -17,11 +17,13 @@ from sqlfe.sources.notes import Note
 
 @dataclass
 class Catalog:
-    """All that an engine's opener has to supply.
+    """The tables on an engine. Opening fills it in, and the warehouse adds conversions and queries.
 
     `keys` and `links` are the database's own constraints. `keep` stores a query's result for as long as
     the source is open. `unread` has the columns that look like times but cannot be read as such, with why.
-    `converted` has each table whose query only finds it or converts its times, with those conversions.
+    `sources` say how to name each table on the engine, and `readers` and `queries` how exports make it.
+    `conversions` are those that each table is read through, and `unconverted` has it as it was before.
+    A table is `still_stored` if its query only finds it or converts its columns.
     `arrow` has a table's own Arrow schema, with its metadata, if it came with one.
     `due` has the conversions that a column's type in its own database calls for.
     `copied_from` is the dialect of the database whose tables the engine holds copies of.
@@ -45,7 +47,7 @@ class Catalog:
     links: list[Relationship] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     unread: dict[tuple[str, str], str] = field(default_factory=dict)
-    converted: dict[str, dict[str, Conversion]] = field(default_factory=dict)
+    still_stored: set[str] = field(default_factory=set)
     due: dict[str, dict[str, Conversion]] = field(default_factory=dict)
     arrow: dict[str, pa.Schema] = field(default_factory=dict)
     conversions: dict[str, dict[str, Conversion]] = field(default_factory=dict)
@@ -53,7 +55,9 @@ class Catalog:
 
     def copy(self) -> "Catalog":
         """A catalogue on the same engine whose tables can be changed without changing these."""
-        return Catalog(**{k: v.copy() if isinstance(v, dict | list) else v for k, v in vars(self).items()})  # type: ignore[arg-type]
+        return Catalog(
+            **{k: v.copy() if isinstance(v, dict | list | set) else v for k, v in vars(self).items()}
+        )  # type: ignore[arg-type]
 
     def add(self, name: str, source: exp.Table) -> None:
         columns = self.engine.describe(source)

@@ -14,10 +14,10 @@ from sqlglot import exp
 
 from sqlfe.compiler.dialects.rewriting import rewritten
 from sqlfe.compiler.render import render
-from sqlfe.compiler.syntax import Sql, aliased, column, fill, identifier, literal, select, table
+from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal, select, table
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import EngineError, OutOfRoomError, SourceError
-from sqlfe.sources.statements import put
+from sqlfe.sources.statements import in_place_of, put
 
 HEAD_ROWS = 1_000
 # Explaining a longer query takes more time than a few spare columns do.
@@ -40,7 +40,7 @@ class _Copy:
     types: Mapping[str, str | None]
     read: Read
     order: Sequence[str]
-    stem: str = field(default_factory=lambda: f"sqlfe_{uuid.uuid4().hex[:12]}")
+    stem: str
     present: set[str] = field(default_factory=set)
     cost: int = 0
 
@@ -64,12 +64,8 @@ class Copies:
 
     def add(self, name: str, types: Mapping[str, str | None], read: Read, order: Sequence[str]) -> None:
         self._partial.pop(name.lower(), None)
-        copy = (
-            _Copy(name, types, read, order, self._stems[name])
-            if name in self._stems
-            else _Copy(name, types, read, order)
-        )
-        self._stems[name] = copy.stem
+        stem = self._stems.setdefault(name, f"sqlfe_{uuid.uuid4().hex[:12]}")
+        copy = _Copy(name, types, read, order, stem)
         if self._fill(copy.head, copy, list(types), HEAD_ROWS) < HEAD_ROWS:
             put(self._engine, name, copy.rows(copy.head), as_view=False)
         else:
@@ -108,11 +104,7 @@ class Copies:
     def _to_head(self, node: exp.Table) -> Sql:
         if (copy := self._partial.get(node.name.lower())) is None:
             return node
-        stand_in = aliased(copy.rows(copy.head), node.alias or node.name)
-        for part in ("alias", "joins", "pivots", "sample"):
-            if node.args.get(part):
-                stand_in.set(part, node.args[part])
-        return stand_in
+        return in_place_of(node, copy.rows(copy.head))
 
     def _plan(self, query: Sql) -> str | None:
         """It names the columns that are scanned, once DuckDB may conclude nothing from the head's values."""

@@ -7,10 +7,11 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import traverse_scope
 
 from sqlfe import limits
-from sqlfe.compiler.syntax import Sql, aliased, as_table, table
+from sqlfe.compiler.syntax import Sql, as_table, table
 from sqlfe.errors import EngineError, SchemaError
 from sqlfe.schema import Origin
 from sqlfe.sources.catalog import Catalog, match
+from sqlfe.sources.statements import in_place_of
 
 
 def parse_query(name: str, sql: str) -> Sql:
@@ -52,12 +53,12 @@ def define(catalog: Catalog, name: str, query: Sql) -> None:
     for known, definition in zip((catalog.readers, catalog.queries), definitions, strict=True):
         known.pop(name, None)
         known[name] = definition
-    catalog.converted.pop(name, None)
+    catalog.still_stored.discard(name)
 
 
 def origin(catalog: Catalog, name: str) -> Origin:
     """Whether a query stands between the table and what is stored."""
-    if name not in catalog.queries or name in catalog.converted:
+    if name not in catalog.queries or name in catalog.still_stored:
         return Origin.STORED
     return Origin.REWRITTEN if _reads(catalog.queries[name], name) else Origin.QUERY
 
@@ -84,9 +85,5 @@ def _rewritten(catalog: Catalog, query: Sql, source: Callable[[str], Sql]) -> Sq
         raise SchemaError(f"Cannot follow the query: {error}") from error
     for node in nodes:
         read = catalog.table_name(f"{node.db}.{node.name}" if node.db else node.name)
-        stand_in = aliased(source(read).copy(), node.name)
-        for part in ("alias", "joins", "pivots", "sample"):
-            if node.args.get(part):
-                stand_in.set(part, node.args[part])
-        node.replace(stand_in)
+        node.replace(in_place_of(node, source(read).copy()))
     return copy

@@ -1,8 +1,8 @@
-"""The DuckDB statements that sources share: reading files, and putting a table on the engine."""
+"""The DuckDB statements that sources share: reading files, and putting tables in place."""
 
 from sqlglot import exp
 
-from sqlfe.compiler.syntax import Sql, fill, identifier, literal, table
+from sqlfe.compiler.syntax import Sql, aliased, fill, identifier, literal, table
 from sqlfe.engines.duckdb import DuckDBEngine
 
 _IS_VIEW = """SELECT table_type = 'VIEW' FROM information_schema.tables
@@ -38,3 +38,12 @@ def _constant(value: Sql | str | int | dict[str, str]) -> Sql:
     if isinstance(value, bool):
         return exp.Boolean(this=value)
     return value if isinstance(value, exp.Expr) else literal(value)
+
+
+def in_place_of(reference: exp.Table, source: Sql) -> Sql:
+    """`source`, with the name, the joins and the other clauses that a query gave `reference`."""
+    stand_in = aliased(source, reference.name)
+    for part in ("alias", "joins", "pivots", "sample"):
+        if reference.args.get(part):
+            stand_in.set(part, reference.args[part])
+    return stand_in

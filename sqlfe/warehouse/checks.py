@@ -13,7 +13,7 @@ def family(storage: Storage) -> str:
     """Columns of one family can be compared with each other."""
     if storage.is_time:
         return "time"
-    if storage in (Storage.INTEGER, Storage.DECIMAL, Storage.FLOAT):
+    if storage.is_quantity:
         return "number"
     return "text" if storage is Storage.LABEL else storage.value
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from sqlfe.schema import Field, Relationship, Role, Schema, SharedKey, Storage, Table
+from sqlfe.schema import Field, Origin, Relationship, Role, Schema, SharedKey, Storage, Table
 from sqlfe.sources.notes import Note
 from sqlfe.sources.queries import origin
 from sqlfe.warehouse.columns.arrow_types import zone_of
@@ -130,7 +130,7 @@ class Inference:
         tables = []
         for table, columns in self._catalog.columns.items():
             roles, late = self.roles[table], self._declared.known_at
-            source, conversions = origin(self._catalog, table), self._catalog.converted.get(table, {})
+            source, conversions = origin(self._catalog, table), self._catalog.conversions.get(table, {})
             fields = tuple(
                 Field(
                     name,
@@ -138,8 +138,8 @@ class Inference:
                     roles[name][0],
                     late.get((table, name)),
                     source,
-                    conversions.get(name),
-                    period=period_of(self._catalog.conversions.get(table, {}).get(name)),
+                    conversions.get(name) if source is Origin.STORED else None,
+                    period=period_of(conversions.get(name)),
                     zone=zone_of(self._catalog, table, name),
                 )
                 for name, kind in columns.items()

@@ -14,6 +14,12 @@ from tests.random_formulas import random_formulas
 from tests.worlds import random_world
 
 
+def sql_of(slices, features):
+    """What the page's script puts together."""
+    kept = {piece for feature in features for piece in slices.needs[feature]}
+    return "".join(text for piece, text in slices.fragments if piece in kept)
+
+
 def slices_of(features, dialect="duckdb"):
     query = Export(features.context, features.formulas, dialect).unchecked()
     return sliced(query, len(features), dialect, {table.name for table in features.context.schema.tables})
@@ -37,7 +43,7 @@ def test_any_choice_gives_just_its_columns_with_the_same_values(seed, plan):
         for size in (1, 1, 3):
             chosen = sorted(rng.sample(range(len(features)), size))
             names = [features.names[position] for position in chosen]
-            result = connection.sql(slices.sql(chosen)).to_arrow_table().sort_by("row")
+            result = connection.sql(sql_of(slices, chosen)).to_arrow_table().sort_by("row")
             assert result.column_names == own + names
             assert [result[n].to_pylist() for n in names] == [close_to(whole[n].to_pylist()) for n in names]
 
@@ -56,7 +62,9 @@ def test_a_choice_runs_on_postgres(postgres, seed):
         for name, table in world.tables.items():
             connection.execute(f'ALTER TABLE {target.upload(table.to_reader())} RENAME TO "{name}"')
         for position, name in enumerate(features.names):
-            found = connection.execute(f'SELECT * FROM ({slices.sql([position])}) AS chosen ORDER BY "row"')
+            found = connection.execute(
+                f'SELECT * FROM ({sql_of(slices, [position])}) AS chosen ORDER BY "row"'
+            )
             assert [column.name for column in found.description] == [
                 *whole.column_names[: -len(features)],
                 name,
@@ -66,13 +74,13 @@ def test_a_choice_runs_on_postgres(postgres, seed):
 
 def test_the_root_s_columns_stay_where_they_are_listed(shop):
     features = feature_set(Context(shop.schema, "labels", "as_of", later=("churned",)), ["customers.plan"])
-    assert slices_of(features).sql([0]) in features.to_sql()
+    assert sql_of(slices_of(features), [0]) in features.to_sql()
 
 
 def test_a_choice_reads_only_what_it_needs(churn):
     slices = slices_of(churn)
     for position, name in enumerate(churn.names):
-        sql = slices.sql([position])
+        sql = sql_of(slices, [position])
         read = {table for table in ("orders", "tickets", "sessions") if f" {table}." in sql}
         assert read <= set(churn.reads(name))
-    assert slices.sql(range(len(churn))) in churn.to_sql()
+    assert sql_of(slices, range(len(churn))) in churn.to_sql()

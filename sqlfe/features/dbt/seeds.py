@@ -43,7 +43,7 @@ class Seed(NamedTuple):
             this=syntax.identifier("odd"), columns=[*map(syntax.identifier, ("key", "value"))]
         )
         rest = syntax.select({}, exp.Values(expressions=listed, alias=alias), first=[exp.Star()])
-        return exp.Union(this=query, expression=rest, distinct=False)
+        return syntax.union_all(query, rest)
 
     def _pairs(self, *, seeded: bool) -> list[tuple[float | str, float]]:
         pairs = zip(self.learned.keys, self.learned.values, strict=True)

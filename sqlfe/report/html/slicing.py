@@ -5,7 +5,7 @@ rows. A piece stays if a chosen feature reads it, directly or through other piec
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -21,15 +21,13 @@ _ALWAYS = 0
 
 
 class Slices(NamedTuple):
-    """`fragments` are the query's text in order, each with its piece. `needs` lists each feature's pieces."""
+    """`fragments` are the query's text in order, each with its piece. `needs` lists each feature's pieces.
+
+    The query of some features is the text of all the pieces that they need.
+    """
 
     fragments: list[tuple[int, str]]
     needs: list[list[int]]
-
-    def sql(self, features: Iterable[int]) -> str:
-        """The query for the features at these positions. The page's script does the same."""
-        kept = {piece for feature in features for piece in self.needs[feature]}
-        return "".join(text for piece, text in self.fragments if piece in kept)
 
 
 def sliced(query: exp.Select, features: int, dialect: str, sources: Container[str]) -> Slices:

@@ -19,6 +19,8 @@ from sqlfe.sources.copying import Batches
 from sqlfe.sources.databases.tables import Constraint, DatabaseTable, database_contents
 from sqlfe.sources.notes import Note
 
+# The most that a decimal of DuckDB holds.
+DECIMAL_DIGITS = 38
 _BATCH_BYTES = 8_000_000
 _FIRST_BATCH_ROWS = 200
 # Python's own share of each cell of a batch.
@@ -54,6 +56,10 @@ class Column(NamedTuple):
     sql: str = "{}"
     arrives: pa.DataType = pa.string()
     conversion: str | None = None
+
+
+def not_copied(declared: str) -> str:
+    return f"It holds {declared} values, which are not copied. Take numbers from it in a view."
 
 
 class Driver(ABC):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sqlfe.errors import SourceError, suggest
 from sqlfe.sources.base import needing
-from sqlfe.sources.databases.drivers import Column, Driver, split_password
+from sqlfe.sources.databases.drivers import DECIMAL_DIGITS, Column, Driver, not_copied, split_password
 
 _TABLES = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema = DATABASE()"
 _CONSTRAINTS = """
@@ -44,7 +44,6 @@ _TYPES = {
 _UNUSABLE = ("geom", "point", "linestring", "polygon", "multi", "vector")
 _TEXT_OPTIONS = ("unix_socket", "user", "ssl_ca", "ssl_cert", "ssl_key", "read_default_file")
 _SWITCHES = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
-_MOST_DIGITS = 38
 
 
 class MySql(Driver):
@@ -95,12 +94,10 @@ class MySql(Driver):
         found: dict[str, Column | str] = {}
         for own, kind, declared, digits, scale in self.ask(_COLUMNS, schema, name):
             if kind.startswith(_UNUSABLE):
-                found[own] = (
-                    f"It holds {declared} values, which are not copied. Take numbers from it in a view."
-                )
+                found[own] = not_copied(declared)
             elif kind == "decimal":
                 found[own] = Column(
-                    f"DECIMAL({digits}, {scale})" if int(digits) <= _MOST_DIGITS else "DOUBLE"
+                    f"DECIMAL({digits}, {scale})" if int(digits) <= DECIMAL_DIGITS else "DOUBLE"
                 )
             elif kind == "bigint" and "unsigned" in declared:
                 found[own] = Column("UBIGINT")

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from sqlfe.sources.base import needing
-from sqlfe.sources.databases.drivers import Column, Driver, split_password
+from sqlfe.sources.databases.drivers import DECIMAL_DIGITS, Column, Driver, not_copied, split_password
 from sqlfe.sources.formats import fields
 
 _SETTINGS = """SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3;
@@ -70,7 +70,6 @@ _SPECIAL = {
     "citext": Column("VARCHAR", "{}::text", conversion=fields.AS_LOWER_CASE),
 }
 _UNUSABLE = ("tsvector", "geometry", "geography", "raster", "vector", "halfvec")
-_MOST_DIGITS = 38
 
 
 class Postgres(Driver):
@@ -106,9 +105,7 @@ class Postgres(Driver):
             if not is_granted:
                 found[own] = "This user may not read it. Grant SELECT on it."
             elif kind in _UNUSABLE:
-                found[own] = (
-                    f"It holds {declared} values, which are not copied. Take numbers from it in a view."
-                )
+                found[own] = not_copied(declared)
             elif kind == "numeric":
                 found[own] = Column(self._numeric(place, own, declared), "NULLIF({}, 'NaN')::text")
             elif kind in _PLAIN:
@@ -120,10 +117,10 @@ class Postgres(Driver):
     def _numeric(self, place: str, name: str, declared: str) -> str:
         """One of no set size may be a key, which a double would round. The first fraction ends the search."""
         size = re.search(r"\((\d+),(\d+)\)", declared)
-        if size and int(size[2]) <= int(size[1]) <= _MOST_DIGITS:
+        if size and int(size[2]) <= int(size[1]) <= DECIMAL_DIGITS:
             return f"DECIMAL{size[0]}"
         x = f"NULLIF({self.quoted(name)}, 'NaN')"
         odd = self.ask(
-            f"SELECT 1 FROM {place} WHERE {x} <> trunc({x}) OR abs({x}) >= 1e{_MOST_DIGITS} LIMIT 1"
+            f"SELECT 1 FROM {place} WHERE {x} <> trunc({x}) OR abs({x}) >= 1e{DECIMAL_DIGITS} LIMIT 1"
         )
-        return "DOUBLE" if odd else f"DECIMAL({_MOST_DIGITS}, 0)"
+        return "DOUBLE" if odd else f"DECIMAL({DECIMAL_DIGITS}, 0)"

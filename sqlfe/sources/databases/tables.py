@@ -24,7 +24,7 @@ class DatabaseTable(Source):
         if not self.is_default:
             found = select({}, table(self.schema, self.name), first=[star()])
             into.catalog.queries[name] = found
-            into.catalog.converted[name] = {}
+            into.catalog.still_stored.add(name)
 
 
 class Constraint(NamedTuple):

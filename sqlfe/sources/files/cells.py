@@ -30,6 +30,8 @@ _AMOUNT = re.compile(r"[-+(\u2212]?([$€£¥]?) ?[-+(\u2212]?\d[\d.,]*[-)]?( ?[
 # Accountants write (35) and 35- for -35, and typesetters have a minus of their own.
 _NEGATIVE = r"^(?:\(([\d.,]+)\)|([\d.,]+)-|" + "\u2212" + r"([\d.,]+))$"
 _GLANCE_ROWS = 500
+# Words among numbers of many values are mistakes. Among few they may be codes too, such as 1, 2, 3 and "4+".
+_MANY_VALUES, _FEW_STRAYS, _STRAYS_AMONG_AMOUNTS, _STRAYS_AMONG_CODES = 50, 2, 0.1, 0.002
 # A cast alone would round a fraction in a row that is added after the export was written.
 _WHOLE = "CASE WHEN CONTAINS($x, '.') THEN ERROR('Not a whole number: ' || $x) ELSE CAST($x AS BIGINT) END"
 
@@ -174,7 +176,8 @@ class Cells:
         (example,) = self._values(each, fill("$x IS NULL", x=best.attempt(each.text())), 1)
         how = f"{best.name} with the unit {each.unit!r}" if each.unit else best.name
         finding = f"{strays:,} of its {each.filled:,} values, such as {example!r}, are not written as {how}"
-        is_rare = strays <= max(2, each.filled * (0.1 if len(each.seen) > 50 else 0.002))
+        share = _STRAYS_AMONG_AMOUNTS if len(each.seen) > _MANY_VALUES else _STRAYS_AMONG_CODES
+        is_rare = strays <= max(_FEW_STRAYS, each.filled * share)
         # "1 day" among "2 days" is no mistake.
         is_other_unit = each.unit and _AMOUNT.fullmatch(example)
         if insist or (is_rare and not is_other_unit) or best in TIMES:

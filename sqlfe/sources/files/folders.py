@@ -36,6 +36,8 @@ _BOOKKEEPING = re.compile(
 )
 _TABLE_AT_TOP = re.compile(r"[^._].*\.(parquet|csv|tsv)(\.\w+)?", re.IGNORECASE)
 _COMPARED_FILES = 16
+# The share of their columns that parts of one table have in common. Unrelated tables share keys and times.
+_ALIKE, _ALIKE_IF_NESTED = 0.6, 0.5
 
 
 class _File(NamedTuple):
@@ -174,7 +176,7 @@ class Folder:
         for (one, first), (other, second) in pairwise(columns):
             shared = len(first & second) / max(len(first | second), 1)
             is_nested = first <= second or second <= first
-            if not (shared > 0.6 or (is_nested and (shared >= 0.5 or one == other))):
+            if not (shared > _ALIKE or (is_nested and (shared >= _ALIKE_IF_NESTED or one == other))):
                 return False
         return True
 

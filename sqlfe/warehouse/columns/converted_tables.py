@@ -49,7 +49,7 @@ def set_conversions(catalog: Catalog, name: str, conversions: Mapping[str, Conve
     define(catalog, name, converted(table(name), {**before.columns, **conversions}, conversions))
     catalog.conversions[name] = dict(conversions)
     if before.is_stored:
-        catalog.converted[name] = dict(conversions)
+        catalog.still_stored.add(name)
 
 
 def stored_columns(catalog: Catalog, name: str) -> dict[str, Storage]:

@@ -26,7 +26,6 @@ from sqlfe.warehouse.statistics import Statistics, present
 _GLANCE_ROWS = 100
 _FEW_WORDS = 3
 _YEAR = re.compile(r"\d{4}")
-_TEXTS = (Storage.TEXT, Storage.LABEL)
 _NUMBER_FORMATS = {number.name for number in spellings.NUMBERS}
 # The conversions that give no time, with the roles that each result can have and a note.
 _NOT_TIMES = {
@@ -51,13 +50,13 @@ def detect_conversions(catalog: Catalog, name: str, hints: Hints) -> None:
     typed = typed_readings(statistics, name, readable)
     usable = [n for n in readable if hints.role(name, n) != Role.UNUSABLE or _is_declared(hints, name, n)]
     plain = [n for n in usable if n not in typed]
-    seen = _glance(statistics, name, [n for n in plain if stored[n] in _TEXTS or _is_number(stored[n])])
+    seen = _glance(statistics, name, [n for n in plain if stored[n].is_text or stored[n].is_quantity])
     readings: dict[str, Reading | None] = {
         n: reading for n, reading in typed.items() if hints.role(name, n) in (None, *_roles_after(reading))
     }
     for n, values in seen.items():
         if not hints.role(name, n) or _is_declared(hints, name, n):
-            readings[n] = (_read_text if stored[n] in _TEXTS else _read_digits)(
+            readings[n] = (_read_text if stored[n].is_text else _read_digits)(
                 statistics, name, n, values, hints
             )
         if stored[n] is Storage.TEXT and hints.role(name, n) in (None, Role.NUMBER) and not readings.get(n):
@@ -81,10 +80,6 @@ def _roles_after(reading: Reading) -> list[Role]:
     if isinstance(reading, Conversion) and reading.format in _NOT_TIMES:
         return _NOT_TIMES[reading.format][0]
     return [Role.TIME]
-
-
-def _is_number(storage: Storage) -> bool:
-    return storage.is_number and storage is not Storage.BOOLEAN
 
 
 def _apply(catalog: Catalog, name: str, readings: Mapping[str, Reading | None], hints: Hints) -> None:
@@ -127,14 +122,14 @@ def _glance(statistics: Statistics, name: str, names: Sequence[str]) -> dict[str
     seen: dict[str, list[Any]] = {}
     for n, cells in zip(names, head.columns, strict=True):
         values = set(cells.to_pylist()) - {None, ""}
-        if stored[n] in _TEXTS and not values and len(head) == _GLANCE_ROWS:
+        if stored[n].is_text and not values and len(head) == _GLANCE_ROWS:
             where = [*present([n]), fill("CAST($x AS TEXT) <> ''", x=column(n))]
             values = set(fetch(statistics.head(name, [n], _GLANCE_ROWS, where))[0].to_pylist())
-        is_text = stored[n] in _TEXTS
+        is_text = stored[n].is_text
         seen[n] = sorted(str(v).strip()[:64] if is_text else float(v) for v in values if v == v)
     # A date that most rows lack may not show in the first ones.
     void = [
-        n for n in names if stored[n] not in _TEXTS and has_no_number(seen[n]) and len(head) == _GLANCE_ROWS
+        n for n in names if not stored[n].is_text and has_no_number(seen[n]) and len(head) == _GLANCE_ROWS
     ]
     greatest = [fill("CAST(MAX($x) AS DOUBLE)", x=column(n)) for n in void]
     for n, value in zip(void, statistics.aggregate(statistics.catalog.sources[name], greatest), strict=True):
@@ -191,7 +186,7 @@ def _read_text(statistics: Statistics, name: str, n: str, seen: list[str], hints
     if not (is_declared or dated or is_time_like(n)):
         return None
     tried = spellings.declared(given or "") or [*spellings.resembling(spellings.TIMES, seen), *whole_periods]
-    if statistics.catalog.engine.dialect == "spark" and any(spelling.patterns for spelling in tried):
+    if statistics.catalog.engine.is_distributed and any(spelling.patterns for spelling in tried):
         return f"on Spark, text such as {seen[0]!r} is not read as a time. Convert it in a view."
     counts = [fill("COUNT($x)", x=value) for value in (text, *(spelling.attempt(text) for spelling in tried))]
     filled, *read = statistics.aggregate(statistics.catalog.sources[name], counts)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 
 from sqlfe.compiler.syntax import column, fill, select
-from sqlfe.schema import Storage
 from sqlfe.sources.frames import LEVELS
 from sqlfe.warehouse.statistics import Statistics, present
 
@@ -42,7 +41,7 @@ def _declared(statistics: Statistics, table: str) -> dict[str, tuple[str, ...]]:
 
 def _bands(statistics: Statistics, table: str) -> dict[str, tuple[str, ...]]:
     catalog = statistics.catalog
-    texts = [name for name, kind in catalog.columns[table].items() if kind in (Storage.TEXT, Storage.LABEL)]
+    texts = [name for name, kind in catalog.columns[table].items() if kind.is_text]
     if not texts:
         return {}
     found = {}

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sqlfe.compiler.syntax import column, fill
 from sqlfe.schema import Role, Storage
 from sqlfe.sources.formats.fields import is_field
+from sqlfe.sources.formats.time_units import STEPS
 from sqlfe.sources.frames import index_columns
 from sqlfe.sources.names import is_code_like, is_key_like
 from sqlfe.warehouse.columns.conversions import is_derived
@@ -49,7 +50,7 @@ def infer_roles(statistics: Statistics, table: str, keyed: Collection[str]) -> d
     for name in _free_texts(statistics, table, [n for n in plain if columns[n] is Storage.TEXT]):
         roles[name] = Role.TEXT, "free text, read by its words"
     for name, conversion in catalog.conversions.get(table, {}).items():
-        if is_derived(name, conversion) and conversion.format == "steps":
+        if is_derived(name, conversion) and conversion.format == STEPS.name:
             roles[conversion.sources[0]] = Role.UNUSABLE, f"it is read as the time {name}"
         elif is_field(conversion):
             roles[conversion.sources[0]] = Role.UNUSABLE, f"its fields are read as columns, such as {name}"
@@ -83,7 +84,7 @@ def can_play(storage: Storage, role: Role) -> bool:
     fits = {
         Role.NUMBER: storage.is_number,
         Role.TIME: storage.is_time,
-        Role.TEXT: storage in (Storage.TEXT, Storage.LABEL),
+        Role.TEXT: storage.is_text,
         Role.UNUSABLE: True,
     }
     return fits.get(role, storage is not Storage.OTHER)

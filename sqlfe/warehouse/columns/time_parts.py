@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from sqlfe.compiler.syntax import column, fill
-from sqlfe.schema import Conversion, Storage
+from sqlfe.schema import Conversion
 from sqlfe.sources.names import words
 from sqlfe.warehouse.columns import periods
 from sqlfe.warehouse.columns.conversions import PARTS, parts_of
@@ -100,7 +100,7 @@ def _checked(
     """The conversion, if it gives a date in every row and the table does not have that time already."""
     catalog, parts = statistics.catalog, parts_of(list(map(column, conversion.sources)), conversion)
     times = [column(name) for name, kind in catalog.columns[table].items() if kind.is_time]
-    texts = [n for n in conversion.sources if catalog.columns[table][n] in (Storage.TEXT, Storage.LABEL)]
+    texts = [n for n in conversion.sources if catalog.columns[table][n].is_text]
     numerals = [name for name in texts if not conversion.is_text or name != conversion.sources[1]]
     words_in = [fill("COUNT($x) - COUNT(TRY_CAST($x AS INTEGER))", x=column(name)) for name in numerals]
     if any(statistics.aggregate(catalog.sources[table], words_in)):

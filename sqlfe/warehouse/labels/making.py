@@ -229,8 +229,7 @@ def _span(wh: Warehouse, events: str) -> tuple[datetime, datetime, int]:
     firsts, lasts = (found[end].cast(pa.timestamp("us"), safe=False).to_pylist() for end in ("first", "last"))
     rows = found["rows"].to_pylist()
     bulk = schedules.without_strays(firsts, rows)
-    period = field.period or (Period.DAY if field.storage is Storage.DATE else None)
-    return firsts[bulk][0], lasts[bulk][-1] + _LENGTHS[period], sum(rows) - sum(rows[bulk])
+    return firsts[bulk][0], lasts[bulk][-1] + _LENGTHS[field.resolution], sum(rows) - sum(rows[bulk])
 
 
 def _with_moment(wh: Warehouse, name: str) -> Sql:

@@ -19,6 +19,10 @@ from sqlfe.warehouse.statistics import Statistics
 _CALENDARS = {"date", "calendar", "day", "time", "calendardate", "calendarday", "month"}
 # A plain id with more values for its rows than this is the table's own, with a few duplicates.
 _REPEATING_SHARE = 0.8
+# The share of a child's keys that its parent must hold. The better the name, the more orphans are forgiven.
+_FOUND, _FOUND_IF_WELL_NAMED = 0.9, 0.5
+# A key that repeats in at most this share of the rows is a key with duplicates.
+_DUPLICATES = 0.05
 _OUTER_IDS = "SELECT $x FROM $rows WHERE $x IS NOT NULL ORDER BY $x {} LIMIT 20"
 _WORDING = {
     Clue.PLAIN_ID: "named like its key, and fitting no other table",
@@ -174,7 +178,7 @@ class LinkFinder:
         is_namesake = clue is Clue.SAME_NAME and len(key) == 1
         # Unlike small numbers, texts seldom coincide by chance.
         is_text = self._namings[link.parent].columns[key[0]] is Storage.TEXT
-        if share < (0.5 if is_strong or (is_namesake and is_text) else 0.9):
+        if share < (_FOUND_IF_WELL_NAMED if is_strong or (is_namesake and is_text) else _FOUND):
             # The parent may be a sample, such as the labelled customers among all who have events.
             may_be_sample = is_strong or (is_namesake and is_key_like(key[0]) and not names_a_period(key[0]))
             parents = statistics.strays(reverse) if may_be_sample and share else None
@@ -203,7 +207,7 @@ class LinkFinder:
         seen = self._statistics.profile(link.parent)[key]
         return (
             "nearly unique there"
-            if seen.rows - seen.nulls - seen.distinct <= max(1, seen.rows / 20)
+            if seen.rows - seen.nulls - seen.distinct <= max(1, _DUPLICATES * seen.rows)
             else None
         )
 

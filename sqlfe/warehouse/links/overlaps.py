@@ -7,7 +7,6 @@ from sqlfe.warehouse.links.clues import referable
 from sqlfe.warehouse.links.keys import Naming
 from sqlfe.warehouse.statistics import Statistics
 
-_TEXTS = (Storage.TEXT, Storage.LABEL)
 _GLANCE_ROWS, _MOST_KEYS = 1_000, 100_000
 # So many different values, nearly all of them keys of one table, are no accident.
 _FEW_VALUES, _FOUND_SHARE = 20, 0.9
@@ -23,11 +22,11 @@ def by_text(
         (table, name): set(fetch(statistics.head(table, [name], _MOST_KEYS))[0].to_pylist())
         for table, naming in (namings.items() if len(namings) > 1 else ())
         for name in dict.fromkeys([*naming.own_keys, *referable(naming)])
-        if naming.columns[name] in _TEXTS and (table, name) not in linked
+        if naming.columns[name].is_text and (table, name) not in linked
         if _FEW_VALUES <= statistics.rows(table) <= _MOST_KEYS and statistics.unique_among(table, [name])
     }
     for table, naming in namings.items() if keys else ():
-        texts = [name for name, kind in naming.columns.items() if kind in _TEXTS]
+        texts = [name for name, kind in naming.columns.items() if kind.is_text]
         free = [name for name in texts if (table, name) not in linked and (table, name) not in keys]
         head = fetch(statistics.head(table, free, _GLANCE_ROWS)).columns if free else []
         for name, cells in zip(free, head, strict=True):
@@ -54,8 +53,8 @@ def by_day(statistics: Statistics, namings: Mapping[str, Naming]) -> Iterator[Re
 def _day_key(naming: Naming) -> tuple[str, ...]:
     names, kinds = list(naming.columns), list(naming.columns.values())
     length = kinds.index(Storage.DATE) + 1 if Storage.DATE in kinds else 0
-    is_named = all(naming.columns[name] in _TEXTS or naming.is_key(name) for name in names[: length - 1])
-    describes = all(kind in (*_TEXTS, Storage.BOOLEAN) for kind in kinds[length:])
+    is_named = all(naming.columns[name].is_text or naming.is_key(name) for name in names[: length - 1])
+    describes = all(kind.is_text or kind is Storage.BOOLEAN for kind in kinds[length:])
     is_of_days = naming.entity[-1:] in (("day",), ("date",), ("calendar",))
     return (
         tuple(names[:length]) if 2 <= length <= _LONGEST_KEY and is_named and describes and is_of_days else ()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from sqlfe.compiler.syntax import column, fill, select
-from sqlfe.schema import Conversion, Storage
+from sqlfe.schema import Conversion
 from sqlfe.sources.catalog import Catalog
 from sqlfe.sources.names import words
 from sqlfe.sources.notes import Note
@@ -45,7 +45,7 @@ def _pairs(naming: Naming) -> Iterator[tuple[str, str]]:
     kinds = {
         stem[:-1]: name
         for name, stem in naming.stems.items()
-        if naming.columns[name] in (Storage.TEXT, Storage.LABEL) and stem and stem[-1] in _KIND_WORDS
+        if naming.columns[name].is_text and stem and stem[-1] in _KIND_WORDS
     }
     for name, storage in naming.columns.items():
         subject = naming.subject(name)

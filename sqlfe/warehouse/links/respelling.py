@@ -28,8 +28,6 @@ Place = tuple[str, str]
 Edits = tuple[str, ...]
 
 _GLANCE_ROWS = 10_000
-_TEXTS = (Storage.TEXT, Storage.LABEL)
-_NUMBERS = (Storage.INTEGER, Storage.DECIMAL, Storage.FLOAT)
 # Other keys may differ by case alone.
 _CASELESS = re.compile(r"\S+@\S+|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
@@ -74,7 +72,7 @@ def _proposed(catalog: Catalog) -> Iterator[tuple[Place, Place]]:
             if is_named and not any(clue > Clue.SAME_NAME for clue, _, _ in found):
                 parentless[child.stems[name]].append((table, name))
     for places in parentless.values():
-        first = max(places, key=lambda place: catalog.columns[place[0]][place[1]] in _TEXTS)
+        first = max(places, key=lambda place: catalog.columns[place[0]][place[1]].is_text)
         yield from ((first, place) for place in places)
 
 
@@ -87,20 +85,22 @@ class _Matcher:
 
     def match(self, parent: Place, child: Place, *, is_declared: bool) -> None:
         theirs, ours = self._storage(parent), self._storage(child)
-        is_possible = {theirs, ours} <= {*_TEXTS, *_NUMBERS} and not {theirs, ours} <= {*_NUMBERS}
+        is_possible = (theirs.is_text and (ours.is_text or ours.is_quantity)) or (
+            theirs.is_quantity and ours.is_text
+        )
         if parent == child or not is_possible or child in self._settled or child[0] not in self._tables:
             return
-        to_parent, to_child = self._style(parent) if theirs in _TEXTS else ((), ("integer",))
-        if ours in _NUMBERS:
+        to_parent, to_child = self._style(parent) if theirs.is_text else ((), ("integer",))
+        if ours.is_quantity:
             if "unpad" not in to_child:
                 return
             to_child = ("digits", *(edit for edit in to_child if ":" in edit))
         else:
             to_child = ("text",) * (ours is Storage.LABEL) + ("trim", *to_child)
-        is_comparable = theirs in _TEXTS and ours in _TEXTS
+        is_comparable = theirs.is_text and ours.is_text
         if is_comparable and not (to_parent or self._changes_some(child, to_child)):
             return
-        if theirs in _NUMBERS and not self._has_integers(child):
+        if theirs.is_quantity and not self._has_integers(child):
             return
         if to_parent and parent[0] not in self._tables:
             return

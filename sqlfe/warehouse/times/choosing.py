@@ -11,7 +11,6 @@ from typing import NamedTuple
 from sqlfe.compiler.syntax import Sql, column, fill, select
 from sqlfe.schema import Relationship, Storage
 from sqlfe.sources.catalog import Catalog
-from sqlfe.sources.formats.time_units import TIME_UNITS
 from sqlfe.sources.names import (
     is_code_like,
     is_key_like,
@@ -27,6 +26,8 @@ from sqlfe.warehouse.times.names import Phase, phase_of
 
 # A thing's own time may have been lost in some rows, but not in more than a tenth.
 _NEARLY_EVERY = 0.9
+# From 2001 to 2039 in seconds, or in smaller ticks: a narrow band that real quantities seldom stay within.
+_RECENT, _TICKS = (1e9, 2.21e9), (1, 1e3, 1e6, 1e9)
 
 
 class TimeChoice(NamedTuple):
@@ -215,9 +216,8 @@ def _hidden_time(
         )
     )
     for name, low, high in zip(numbers, ends, ends, strict=True):
-        # From 2001 to 2039 in some unit: a narrow band that real quantities seldom stay within.
         if low is not None and any(
-            c.low / 0.3 <= low <= high <= c.high / 1.9 for c in TIME_UNITS if "epoch" in c.name
+            _RECENT[0] * ticks <= low <= high <= _RECENT[1] * ticks for ticks in _TICKS
         ):
             suspects.append(name)
     if found := [name for name, count in statistics.filled(table, suspects).items() if count]:
