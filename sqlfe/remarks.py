@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+_LEFT_OUT = "left out: "
+
 
 class Remark(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """`remedy` is the line that lets in what was left out."""
@@ -9,3 +11,12 @@ class Remark(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     subject: str
     reason: str
     remedy: str = ""
+
+    @classmethod
+    def left_out(cls, subject: str, cause: str, remedy: str) -> "Remark":
+        return cls(subject, _LEFT_OUT + cause, remedy)
+
+    @property
+    def cause(self) -> str:
+        """The reason, under a heading that already says that the subject was left out."""
+        return self.reason.removeprefix(_LEFT_OUT)

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from sqlfe.api.feature_set import FeatureSet
 from sqlfe.estimators.base import SearchEstimator
 from sqlfe.estimators.inputs import InputError
+from sqlfe.features.divisions import AND_OTHERS
 from sqlfe.features.recoding import METHODS, recoded, root_namer
 from sqlfe.features.records import Division, Feature, Part
 from sqlfe.formula.context import Context
@@ -134,7 +135,7 @@ def _by_frequency(column: Feature, values: pa.ChunkedArray) -> Feature:
     common, sizes = (part.to_pylist() for part in tally[:_COMMON_VALUES].columns)
     if not common:
         return column
-    labels, sizes = [*map(repr, common), "..."], [*sizes, len(values) - sum(sizes)]
+    labels, sizes = [*map(repr, common), AND_OTHERS], [*sizes, len(values) - sum(sizes)]
     division = Division(tuple((size,) for size in sizes), groups=(*((value,) for value in common), ()))
     parts = tuple(Part(label, size, ()) for label, size in zip(labels, sizes, strict=True))
     return replace(column, parts=parts, division=division)

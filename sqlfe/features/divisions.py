@@ -8,6 +8,9 @@ from sqlfe.formula.operator import Kind
 from sqlfe.formula.printing import notation
 from sqlfe.formula.wording import words
 
+# How the saved label of a part ends if it takes NULL too, or more values than it names.
+OR_MISSING, AND_OTHERS = " or missing", "..."
+
 
 def among(operand: Node, values: Sequence[str | None]) -> Node:
     """The test that a category is one of `values`, where None stands for NULL."""

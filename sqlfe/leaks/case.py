@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
 
 def withheld(table: str, column: str | None, reason: str, remedy: str | None = None) -> Verdict:
     subject = table if column is None else f"{table}.{column}"
-    remark = Remark(subject, f"left out: {reason}", remedy or trusting(subject))
+    remark = Remark.left_out(subject, reason, remedy or trusting(subject))
     return Verdict(table, column, {"withheld": reason}, remark)
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from sqlfe.features.records import Remark
+from sqlfe.remarks import Remark
 from sqlfe.report.summary import CAUTIONS, qualified, remark
 from sqlfe.warehouse import Warehouse
 

@@ -100,7 +100,7 @@ class Summary(Struct, frozen=True):
         """The suspected leaks that nothing reads."""
         kept = {row.name for row in self.features + self.native}
         gone = (remark for remark in self.findings.suspected if remark.subject not in kept)
-        return [replace(remark, reason=remark.reason.removeprefix("left out: ")) for remark in gone]
+        return [replace(remark, reason=remark.cause) for remark in gone]
 
     @property
     def suspects(self) -> list[Remark]:

@@ -8,7 +8,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from sqlfe.features.records import Holdout, Remark
+from sqlfe.features.records import Holdout
+from sqlfe.remarks import Remark
 from sqlfe.report.overview import Overview, TableFacts
 from sqlfe.report.remedies import as_options
 from sqlfe.report.summary import Ranked, Summary

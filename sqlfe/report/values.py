@@ -3,6 +3,7 @@
 import math
 from itertools import pairwise
 
+from sqlfe.features.divisions import AND_OTHERS, OR_MISSING
 from sqlfe.features.records import Division, Feature, Spread
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Aggregate, Column, Node
@@ -23,7 +24,7 @@ def value_labels(feature: Feature, context: Context) -> list[str]:
     if feature.formula.kind is Kind.CATEGORY:
         return [_group(group, label) for group, label in zip(division.groups, saved, strict=True)]
     labels = _intervals(feature, division, context)
-    if saved[0].endswith(" or missing"):
+    if saved[0].endswith(OR_MISSING):
         labels[0] += ", or missing"
     return labels
 
@@ -31,7 +32,8 @@ def value_labels(feature: Feature, context: Context) -> list[str]:
 def _group(values: tuple[str | None, ...], saved: str) -> str:
     """The group that takes all other values lists none, but its saved label names the commonest."""
     if not values:
-        return f"{saved.removesuffix('...')}any other value".replace(", any", " or any")
+        named = saved.removesuffix(AND_OTHERS).removesuffix(", ")
+        return f"{named} or any other value" if named else "any other value"
     named = ", ".join("missing" if value is None else repr(value) for value in values[:_MAX_NAMED])
     return named + (f" and {len(values) - _MAX_NAMED:,} more" if len(values) > _MAX_NAMED else "")
 

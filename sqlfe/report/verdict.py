@@ -15,7 +15,6 @@ METRICS = {"auc": "AUC", "r2": "R²", "gini": "Gini"}
 SHIFTED, DRIFTED = 0.1, 0.25
 # Without a selection curve, held-out scores this close to the best count as equal.
 _SAME_SCORE = 0.005
-_NOTHING_KEPT = "No feature"
 
 
 class Point(Struct, frozen=True):
@@ -37,8 +36,7 @@ def verdict_on(features: Contents, shifts: Mapping[str, float]) -> Verdict:
     """`shifts` gives each feature's drift, if it was measured."""
     found, count = features.findings, len(features)
     if not count and not found.model:
-        reasons = [Point("plain", note) for note in found.notes if note.startswith(_NOTHING_KEPT)]
-        return Verdict("No feature was found", None, [*reasons, *_why_nothing(found, bool(reasons))])
+        return Verdict("No feature was found", None, [*_why_nothing(found)])
     is_searched = not found.model and any(feature.stage != "defined" for feature in features.features)
     least, keep = _advice(found, count) if is_searched else (None, None)
     points = [*_gain(found.holdout), *_time_safety(features), *_drift(shifts)]
@@ -74,8 +72,9 @@ def _advice(found: Findings, count: int) -> tuple[int | None, int | None]:
     return None, None
 
 
-def _why_nothing(found: Findings, is_explained: bool) -> Iterator[Point]:
-    if not is_explained:
+def _why_nothing(found: Findings) -> Iterator[Point]:
+    yield from (Point("plain", note) for note in found.notes)
+    if not found.candidates:
         yield Point("plain", "No formula was tried." if found.rows else "The set is empty.")
     if found.suspected:
         yield Point("doubt", "What was left out as a leak may have held the signal. See below.")

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from sqlfe.features import requirements
 from sqlfe.features.distribution import distribution_of
+from sqlfe.features.divisions import AND_OTHERS, OR_MISSING
 from sqlfe.features.records import Division, Feature, Part, Remark
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer
@@ -145,11 +146,13 @@ def part_labels(entry: Entry) -> list[str]:
         for position, group in enumerate(partition.groups):
             named = entry.labels.take(list(group[:_NAMED_VALUES])).to_pylist() if group else []
             more = len(group) > _NAMED_VALUES or position == partition.default_group
-            labels.append(", ".join(["missing" if v is None else repr(v) for v in named] + ["..."] * more))
+            labels.append(
+                ", ".join(["missing" if v is None else repr(v) for v in named] + [AND_OTHERS] * more)
+            )
         return labels
     labels = [_interval(low, high) for low, high in pairwise((None, *partition.cuts, None))]
     if not entry.codes.all() and not math.isnan(partition.cuts[0]):
-        labels[0] += " or missing"
+        labels[0] += OR_MISSING
     return labels
 
 

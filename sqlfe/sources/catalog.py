@@ -55,9 +55,8 @@ class Catalog:
 
     def copy(self) -> "Catalog":
         """A catalogue on the same engine whose tables can be changed without changing these."""
-        return Catalog(
-            **{k: v.copy() if isinstance(v, dict | list | set) else v for k, v in vars(self).items()}
-        )  # type: ignore[arg-type]
+        held = {name: part.copy() for name, part in vars(self).items() if isinstance(part, dict | list | set)}
+        return Catalog(**vars(self) | held)
 
     def add(self, name: str, source: exp.Table) -> None:
         columns = self.engine.describe(source)
