@@ -1,5 +1,6 @@
 """The TOML file that describes a source, corrections to its schema, and a whole run."""
 
+import re
 import tomllib
 from datetime import date
 from pathlib import Path
@@ -165,10 +166,10 @@ def is_configuration(source: object) -> bool:
 
 
 def read_configuration(path: PathLike) -> Configuration:
-    file = Path(path).expanduser()
+    file, text = Path(path).expanduser(), ""
     try:
         limits.check(limits.CONFIGURATION_BYTES, file.stat().st_size, str(file))
-        data = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        data = tomllib.loads(text := file.read_text(encoding="utf-8-sig"))
         if isinstance(version := data.get("version"), int) and version > VERSION:
             raise FormatError(
                 f"{file} is version {version}; this sqlfe reads version {VERSION}. Upgrade sqlfe."
@@ -179,7 +180,7 @@ def read_configuration(path: PathLike) -> Configuration:
     except msgspec.ValidationError as error:
         raise FormatError(f"{file}: {_explain(error)}") from error
     except (ValueError, RecursionError) as error:
-        raise FormatError(f"{file} is not valid TOML in UTF-8: {error}.") from error
+        raise FormatError(f"{file} is not valid TOML in UTF-8: {error}{_culprit(text, error)}.") from error
     for name, section in configuration.tables.items():
         if section.time is True:
             raise FormatError(f"{file}: the time of table {name!r} must be a column's name, or false.")
@@ -194,6 +195,14 @@ def read_configuration(path: PathLike) -> Configuration:
         discover=run and replace(run, start_from=_located(folder, run.start_from)),
         export=export and replace(export, dbt=_located(folder, export.dbt)),
     )
+
+
+def _culprit(text: str, error: Exception) -> str:
+    """The character at the place of a mistake, which may be invisible. Its line could hold a password."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return ""
+    letter = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return letter and f", where it has {letter!r}"
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """An opened source: its tables and how to reach them, before anything is inferred."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from sqlfe.compiler.syntax import Sql
 from sqlfe.engines.base import Engine
 from sqlfe.errors import EngineError, SchemaError, SourceError, suggest
 from sqlfe.schema import Conversion, Relationship, Storage
+from sqlfe.sources.names import folded
 from sqlfe.sources.notes import Note
 
 
@@ -55,8 +56,9 @@ class Catalog:
 
     def copy(self) -> "Catalog":
         """A catalogue on the same engine whose tables can be changed without changing these."""
-        held = {name: part.copy() for name, part in vars(self).items() if isinstance(part, dict | list | set)}
-        return Catalog(**vars(self) | held)
+        other = replace(self)
+        vars(other).update({k: v.copy() for k, v in vars(self).items() if isinstance(v, dict | list | set)})
+        return other
 
     def add(self, name: str, source: exp.Table) -> None:
         columns = self.engine.describe(source)
@@ -115,12 +117,12 @@ class Catalog:
 
 
 def match(name: object, known: Collection[str]) -> str | None:
-    """`name` if it is known, or else the only known name that differs from it by case alone."""
+    """`name` if it is known, or else the only known name that is the same once `folded`."""
     if not isinstance(name, str):
         return None
     if name in known:
         return name
-    alike = [candidate for candidate in known if candidate.casefold() == name.casefold()]
+    alike = [candidate for candidate in known if folded(candidate) == folded(name)]
     return alike[0] if len(alike) == 1 else None
 
 

@@ -1,6 +1,7 @@
 """What the name of a table or column hints at, and which names SQL cannot tell apart."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -144,3 +145,12 @@ def refuse_clashes(names: Iterable[str], subject: str) -> None:
                 f"{subject} {seen[name.lower()]!r} and {name!r}, which SQL cannot tell apart. Rename one."
             )
         seen[name.lower()] = name
+
+
+def folded(name: str) -> str:
+    """`name` without its case, and with each accent written in one way: macOS stores them apart.
+
+    >>> folded("Cafe\\u0301") == folded("CAFÉ")
+    True
+    """
+    return unicodedata.normalize("NFC", name).casefold()

@@ -8,6 +8,7 @@ from sqlfe.sources.notes import Note
 from sqlfe.sources.queries import origin
 from sqlfe.warehouse.columns.arrow_types import zone_of
 from sqlfe.warehouse.columns.conversions import period_of
+from sqlfe.warehouse.columns.look_alikes import look_alikes
 from sqlfe.warehouse.columns.roles import infer_roles
 from sqlfe.warehouse.declarations import Declarations
 from sqlfe.warehouse.links.finding import LinkFinder
@@ -199,6 +200,9 @@ class Inference:
             yield Note("role", table, (name,), _sentence(reason))
             if role is Role.UNUSABLE or name in flat:
                 yield Note("skipped", table, (name,), _sentence(flat.get(name, reason)))
+        kinds, roles = self._catalog.columns[table], self.roles[table]
+        texts = [name for name in usable if kinds[name].is_text and roles[name][0] is Role.CATEGORY]
+        yield from look_alikes(self._statistics, table, texts)
 
 
 def _sentence(phrase: str) -> str:

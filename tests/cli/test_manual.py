@@ -6,6 +6,8 @@ from pathlib import Path
 from typer.main import get_command
 
 from sqlfe.cli.app import app
+from sqlfe.cli.commands import deploying
+from sqlfe.compiler.dialects import DIALECTS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
 
@@ -32,3 +34,7 @@ def test_its_examples_run_in_order(command, folder):
         for line in block.splitlines():
             command(line.removeprefix("sqlfe "))
     assert "CREATE VIEW analytics.churn" in (folder / "churn.sql").read_text()
+
+
+def test_the_help_names_every_dialect():
+    assert deploying.DIALECTS.replace(" or", ",").split(", ") == list(DIALECTS)

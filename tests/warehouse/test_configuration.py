@@ -123,3 +123,9 @@ def test_a_damaged_file_opens_soundly_or_gives_our_error(folder, line, damage):
     with contextlib.suppress(sqlfe.SqlfeError), sqlfe.connect(folder / "damaged.toml") as wh:
         assert wh.schema.tables
         assert "users" not in wh.tables or wh.engine.run("SELECT count(*) FROM users") == [(30,)]
+
+
+def test_an_invisible_mistake_is_shown_without_its_line(tmp_path):
+    (tmp_path / "run.toml").write_text('version = 1\nsource =\u00a0"mysql://ann:secret@db/shop"\n', "utf-8")
+    with pytest.raises(sqlfe.FormatError, match=r"line 2, column 9\), where it has '\\xa0'\.$"):
+        sqlfe.connect(tmp_path / "run.toml")

@@ -127,3 +127,22 @@ def test_cells_are_read_right_or_left_as_text(tmp_path, kind):
 
 def test_one_column_keeps_its_first_rows(tmp_path):
     assert read(opened(tmp_path, "tag\na\nb;c\nd\n"), "t") == {"tag": ["a", "b;c", "d"]}
+
+
+@pytest.mark.parametrize(("row", "cautions"), [(",-\n", 1), ("----,-----\n", 1), ("", 0)])
+def test_a_row_of_units_or_dashes_is_named(tmp_path, row, cautions):
+    wh = opened(tmp_path, f"name,place\n{row}Ann,Rome\nBob,Oslo\n")
+    assert sum("units or an underline" in note.text for note in wh.notes) == cautions
+
+
+@pytest.mark.parametrize("twin", ["CAFÉ", "cafe\u0301", "café.", "\uff43afé"])
+def test_categories_that_look_alike_stay_apart_and_are_named(tmp_path, twin):
+    wh = opened(tmp_path, f"n,place,other\n1,café,a\n2,{twin},b\n3,bar,a\n")
+    assert read(wh, "t")["place"] == ["café", twin, "bar"]
+    (note,) = (note for note in wh.notes if "two categories" in note.text)
+    assert note.columns == ("place",) and ascii(twin) in note.text
+
+
+def test_a_name_is_found_however_its_accents_are_stored(tmp_path):
+    wh = opened(tmp_path, "n,cafe\u0301\n1,01/02/2024\n", formats={"t.café": "day first"})
+    assert read(wh, "t")["cafe\u0301"] == [date(2024, 2, 1)]

@@ -48,8 +48,8 @@ class Model:
     def files(self) -> list[File]:
         export, name, project = self._export, self._name, self._project
         files = [File("model", f"{name}.sql", self._model())]
-        if (root_rows := export.root_rows.label) in export.stored:
-            files.append(File("test", f"{name}_has_one_row_for_each.sql", self._count_test(root_rows)))
+        if (scored := export.root_rows.label) in export.stored:
+            files.append(File("test", f"{name}_has_one_row_for_each.sql", self._count_test(scored)))
         files += [File("seed", f"{seed.name}.csv", seed.text()) for seed in self._seeds]
         # dbt refuses a second description of a model.
         theirs = project.documents.keys() - project.marked.keys()
@@ -139,7 +139,7 @@ class Model:
         # dbt pastes a tested column's name into SQL as it is.
         return column | ({"data_tests": tests} if tests and re.fullmatch(r"\w+", name) else {})
 
-    def _count_test(self, root_rows: str) -> str:
+    def _count_test(self, scored: str) -> str:
         built: Sql = self._ref(self._name)
         preamble, cutoff = "", self._export.context.cutoff
         if self._incremental and self._run.variable and cutoff:
@@ -149,9 +149,9 @@ class Model:
             built = syntax.select({}, built, first=[exp.Star()], where=[of_this_run])
         template = (
             "SELECT * FROM (SELECT COUNT(*) AS built FROM $model) AS outputs"
-            " CROSS JOIN (SELECT COUNT(*) AS asked FROM $rows) AS inputs WHERE built <> asked"
+            " CROSS JOIN (SELECT COUNT(*) AS asked FROM $entities) AS inputs WHERE built <> asked"
         )
-        query = fill(template, model=built, rows=self._export.stored[root_rows])
+        query = fill(template, model=built, entities=self._export.stored[scored])
         purpose = comment("Fails if a repeated key in a lookup table has multiplied the rows.")
         return preamble + purpose + self._sql(query)
 

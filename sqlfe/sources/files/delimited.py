@@ -73,6 +73,9 @@ class Delimited(FileSource):
                 runs = self._runs(engine, folder, label)
                 stored, dialect = self._parsed(engine, runs, label)
             _refuse_total(engine, label, stored)
+            if marks := _marks_below_header(engine, stored):
+                text = f"Its first row holds only {marks!r}. If those are units or an underline, remove it."
+                catalog.notes.append(Note("caution", name, (), text))
             values = Cells(into, name, label, stored, runs[0].layout.separator).typed()
             place = put(engine, name, select(values, stored), as_view=False)
         encodings = {run.parts[0].encoding for run in runs} - {"utf-8"}
@@ -220,6 +223,13 @@ def _refuse_total(engine: DuckDBEngine, label: str, stored: exp.Table) -> None:
     word = next((cell.strip() for row in last for cell in row if cell and cell.strip()), "")
     if _TOTAL.fullmatch(word) and not all(last[0]):
         raise SourceError(f"{label} ends with a row of totals ({word!r}). Remove that row.")
+
+
+def _marks_below_header(engine: DuckDBEngine, stored: exp.Table) -> str:
+    """The first row's text, if it has no letter or digit and the next row has."""
+    rows = engine.run(select({}, stored, first=[star()], order=[fill("rowid")], limit=2))
+    texts = [" ".join(filter(None, row)) for row in rows if len(row) > 1]
+    return texts[0][:40] if [any(map(str.isalnum, text)) for text in texts] == [False, True] else ""
 
 
 @contextmanager

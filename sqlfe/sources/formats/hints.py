@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from sqlfe.errors import SchemaError, suggest
 from sqlfe.schema import Role
 from sqlfe.sources.formats.spellings import FORMATS, NUMBERS, TEXT
+from sqlfe.sources.names import folded
 
 
 class Hints:
@@ -17,15 +18,15 @@ class Hints:
                     f"{name!r}, given for {path!r}, is neither a format nor a strptime pattern. "
                     f"{suggest(name, FORMATS)}"
                 )
-        self._formats = {str(path).casefold(): name for path, name in formats.items()}
-        self._roles = {str(path).casefold(): role for path, role in roles.items()}
-        self._roles |= {path.casefold(): Role.TIME for path in times}
+        self._formats = {folded(str(path)): name for path, name in formats.items()}
+        self._roles = {folded(str(path)): role for path, role in roles.items()}
+        self._roles |= {folded(path): Role.TIME for path in times}
 
     def format(self, table: str, name: str) -> str | None:
-        return self._formats.get(f"{table}.{name}".casefold())
+        return self._formats.get(folded(f"{table}.{name}"))
 
     def role(self, table: str, name: str) -> str | None:
-        return self._roles.get(f"{table}.{name}".casefold())
+        return self._roles.get(folded(f"{table}.{name}"))
 
 
 def lasting_formats(table: str, declared: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
