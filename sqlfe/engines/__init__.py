@@ -1,1 +1,1 @@
-"""The only code that runs SQL."""
+"""Running compiled SQL. A database that is only copied from is read in `sources.databases`."""

@@ -210,10 +210,9 @@ def _readable(scope: Scope, column: Column) -> Node:
     joined_on = (column.via or (scope.path[-1] if scope.path else ()))[-1:]
     is_settled = (column.name,) == table.key or any(column.name in link.other for link in joined_on)
     if field.role is Role.IDENTIFIER and not is_settled:
-        # A reference to a later row, such as a refund, must not show before that row does.
-        for step in _parents(scope, table.name):
-            if step.upward and column.name in (link := step.link).own and context.time_of(link.table):
-                return Column(link.other[link.own.index(column.name)], column.type, (*column.via, link))
+        for name, key in scope.graph.dated_references(table.name):
+            if name == column.name and scope.graph.may_enter(scope.table_of(key)):
+                return Column(key.name, column.type, (*column.via, *key.via))
     return column
 
 

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from sqlfe.formula import timing
 from sqlfe.formula.context import Context
-from sqlfe.formula.nodes import Link, Route
+from sqlfe.formula.nodes import Column, Link, Route
+from sqlfe.formula.operator import Kind
 from sqlfe.paths.dating import Dating
 from sqlfe.paths.series import series_links
 from sqlfe.schema import Relationship
@@ -66,6 +67,16 @@ class JoinGraph:
                 if self._may_take(table, link)
             ]
         return self._edges[table]
+
+    def dated_references(self, table: str) -> Iterator[tuple[str, Column]]:
+        """Each column that refers to a dated row, with that row's key to read in its place.
+
+        A reference to a later row, such as a refund, must not show before that row does.
+        """
+        for edge in self.edges(table):
+            if edge.upward and edge.single and self.context.time_of(edge.link.table):
+                for own, other in zip(edge.link.own, edge.link.other, strict=True):
+                    yield own, Column(other, Kind.CATEGORY, (edge.link,))
 
     def _may_take(self, table: str, link: Link) -> bool:
         keys = [*((table, name) for name in link.own), *((link.table, name) for name in link.other)]

@@ -60,14 +60,14 @@ class Scope:
             for field in self._fields(lookup)
             if (kind := self._kind(field, lookup))
         ]
-        found += [level for value in found if isinstance(value, Column) and (level := self._level(value))]
+        found += [place for value in found if isinstance(value, Column) and (place := self._ordinal(value))]
         for history in self.histories:
             if (clock := history.scope.clock) is not None:
                 current = (value for value in history.scope.values if value.kind is not Kind.TIME)
                 found += [Aggregate("Latest", (value, Recency(clock)), history.route) for value in current]
         return found
 
-    def _level(self, column: Column) -> Node | None:
+    def _ordinal(self, column: Column) -> Node | None:
         """An ordered category's place in its order, which can be averaged and compared."""
         levels = (
             self.graph.wh.levels(self.table_of(column)).get(column.name)
@@ -118,13 +118,9 @@ class Scope:
             and (field.name,) != key
             and (self.table, field.name) != (self.graph.context.root, self.graph.context.target)
         }
-        # A reference to a later row, such as a refund, must not show before that row does.
-        for edge in self.graph.edges(self.table):
-            link = edge.link
-            if edge.upward and edge.single and self.graph.context.time_of(link.table):
-                for own, other in zip(link.own, link.other, strict=True):
-                    if found.pop(own, None) and self.graph.may_enter(link.table):
-                        found[own] = Column(other, Kind.CATEGORY, (link,))
+        for name, key_there in self.graph.dated_references(self.table):
+            if found.pop(name, None) and self.graph.may_enter(self.table_of(key_there)):
+                found[name] = key_there
         return list(found.values())
 
     @cached_property

@@ -25,3 +25,8 @@ def test_the_readme_leads_to_every_page():
     readme, *others = PAGES
     paths = [page.relative_to(ROOT).as_posix() for page in others]
     assert [path for path in paths if f"({path}" not in prose(readme)] == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+\.(?:py|toml|sql))`", (ROOT / "docs" / "architecture.md").read_text())
+    assert named and [n for n in named if not (ROOT / n).exists() and not (ROOT / "sqlfe" / n).exists()] == []

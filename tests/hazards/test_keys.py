@@ -88,7 +88,7 @@ def test_two_routes_to_one_table_give_features_named_by_route():
         CREATE TABLE games AS FROM (VALUES (1, 2), (1, 2), (2, 1)) v(home, away);
     """
     bench = Bench(script, "games.home -> teams.id", "games.away -> teams.id", root="teams")
-    counts = [Aggregate("Count", (), child.route) for child in bench.place.children]
+    counts = [Aggregate("Count", (), child.route) for child in bench.scope.children]
     assert dict(zip(map(feature_name, counts), bench.values(*counts), strict=True)) == {
         "count_games_by_home": [2, 1, 0],
         "count_games_by_away": [1, 2, 0],
@@ -101,7 +101,7 @@ def test_a_cycle_of_managers_ends():
         CREATE OR REPLACE TABLE people AS SELECT *, 1 + id % 3 AS agent FROM people;
     """
     bench = shop_bench(staff, "people.agent -> staff.id", "staff.boss -> staff.id")
-    pay = [value for value in bench.place.values if value.name == "pay"]
+    pay = [value for value in bench.scope.values if value.name == "pay"]
     assert {tuple(column[:3]) for column in bench.values(*pay)} == {(10, 20, 30), (20, 10, 30)}
     assert bench.applied(bench.discover())
 
@@ -120,7 +120,7 @@ def test_keys_are_never_summed_whatever_their_names():
         FROM people, range(2);
     """
     bench = Bench(script, "orders.quantity -> people.id", "orders.amount -> shelves.size")
-    assert not [value for value in bench.child("orders").place.values if value.kind is Kind.NUMBER]
+    assert not [value for value in bench.child("orders").scope.values if value.kind is Kind.NUMBER]
     assert bench.discover().names == []
 
 

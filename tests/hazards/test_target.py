@@ -44,14 +44,14 @@ def test_earlier_labels_are_read_only_once_their_horizon_has_passed():
 def test_without_a_horizon_no_label_is_readable():
     bench = loans()
     route, earlier = bench.child("earlier_loans")
-    assert LABEL not in earlier.values + bench.place.values
+    assert LABEL not in earlier.values + bench.scope.values
     for formula in (Aggregate("Sum", (LABEL,), route), LABEL):
         with pytest.raises(sqlfe.FormulaError, match="target"):
             bench.values(formula)
 
 
 def test_other_root_rows_are_out_of_reach_unless_the_root_is_dated():
-    assert loans(times=False, horizon=30).place.children == []
+    assert loans(times=False, horizon=30).scope.children == []
 
 
 def test_a_row_that_is_older_than_its_cutoff_never_reads_its_own_label():

@@ -155,7 +155,7 @@ def test_undated_games_are_reached_by_both_teams_and_wait_for_their_day():
     """
     links = "games.home -> people.id", "games.away -> people.id", "games.day -> days.id"
     bench = Bench(script, *links, times={"days": "t"}, cutoff="as_of")
-    counts = (Aggregate("Count", (), child.route) for child in bench.place.children)
+    counts = (Aggregate("Count", (), child.route) for child in bench.scope.children)
     assert bench.values(*counts) == [[2, 1], [1, 2]]
 
 
@@ -163,7 +163,7 @@ def test_the_lines_of_other_rows_of_an_undated_root_are_out_of_reach():
     script = ORDERS + "ALTER TABLE orders ADD product INT DEFAULT 1"
     links = "orders.product -> products.id", "lines.order_id -> orders.id", "lines.product -> products.id"
     bench = Bench(script, *links, times={"products": "t"}, root="orders", cutoff="t")
-    assert [child.route[-1].other for child in bench.place.children] == [("order_id",)]
+    assert [child.route[-1].other for child in bench.scope.children] == [("order_id",)]
 
 
 def test_a_row_is_dated_by_an_ancestor_however_far_up():
