@@ -146,3 +146,11 @@ def test_categories_that_look_alike_stay_apart_and_are_named(tmp_path, twin):
 def test_a_name_is_found_however_its_accents_are_stored(tmp_path):
     wh = opened(tmp_path, "n,cafe\u0301\n1,01/02/2024\n", formats={"t.café": "day first"})
     assert read(wh, "t")["cafe\u0301"] == [date(2024, 2, 1)]
+
+
+def test_numbers_that_may_be_spreadsheet_dates_are_named(tmp_path):
+    text = "joined,salary,zip\n45293,45000,45202\n45355,61000,45203\n"
+    (note,) = (note for note in opened(tmp_path, text).notes if "spreadsheet date" in note.text)
+    assert note.columns == ("joined",)
+    wh = opened(tmp_path, text, formats={"t.joined": "spreadsheet date"})
+    assert read(wh, "t")["joined"] == [date(2024, 1, 2), date(2024, 3, 4)]

@@ -17,7 +17,7 @@ from sqlfe.warehouse.columns import conversions, periods, written_numbers
 from sqlfe.warehouse.columns.arrow_types import typed_readings
 from sqlfe.warehouse.columns.conversions import NO_VALUES, TIME, period_of, stored_value
 from sqlfe.warehouse.columns.converted_tables import convert, unused_name
-from sqlfe.warehouse.columns.numbered_times import has_no_number, may_spell_dates, read_number
+from sqlfe.warehouse.columns.numbered_times import has_no_number, may_be_serials, may_spell_dates, read_number
 from sqlfe.warehouse.columns.placeholders import find_placeholders
 from sqlfe.warehouse.columns.time_parts import assembled_times
 from sqlfe.warehouse.columns.time_steps import STEP_SUFFIX, convert_steps
@@ -68,6 +68,11 @@ def detect_conversions(catalog: Catalog, name: str, hints: Hints) -> None:
     }
     _apply(catalog, name, {n: reading for n, reading in readings.items() if n not in steps}, hints)
     rest = {n: values for n, values in seen.items() if not catalog.columns[name][n].is_time}
+    for n in rest:
+        is_open = stored[n].is_quantity and not hints.role(name, n) and not hints.format(name, n)
+        if is_open and may_be_serials(n, rest[n]):
+            text = f"Read as numbers. If they are dates, say {advice(name, n, 'spreadsheet date')}."
+            catalog.notes.append(Note("source", name, (n,), text))
     for wanted, reading in list(assembled_times(statistics, name, rest)):
         is_read = isinstance(reading, Conversion)
         _apply(catalog, name, {unused_name(catalog, name, wanted) if is_read else wanted: reading}, hints)

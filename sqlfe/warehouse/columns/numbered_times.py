@@ -23,6 +23,8 @@ _MANY_VALUES = 20
 _FIRST_LIKELY_MONTH = 197001
 # Steps read as days from 1970, and must stay within the years that every engine has.
 _MOST_STEPS = 700_000
+# From 2000 to 2039 as a spreadsheet's days: a narrow band that real quantities seldom stay within.
+_RECENT_SERIALS = 36_526, 51_135
 _CALENDAR_WORDS = {"date", "day", "time", "month", "period", "dt", "ds", "ym", "calendar", "week", "wk"}
 
 
@@ -32,6 +34,13 @@ def may_spell_dates(values: Sequence[float]) -> bool:
     spelling = [unit for unit in TIME_UNITS if unit.valid]
     inside = sum(value % 1 == 0 and any(c.low <= value <= c.high for c in spelling) for value in real)
     return inside >= _MOSTLY * len(real) > 0
+
+
+def may_be_serials(name: str, values: Sequence[float]) -> bool:
+    """Whether a glance leaves it likely that a spreadsheet wrote dates as numbers, though nothing says so."""
+    first, last = _RECENT_SERIALS
+    are_days = len(values) > 1 and all(first <= value <= last and value % 1 == 0 for value in values)
+    return are_days and not is_key_like(name) and not is_code_like(name)
 
 
 def has_no_number(values: Sequence[float]) -> bool:
