@@ -1,6 +1,6 @@
 """The rows that belong to each sampled row of a table, summed up in the engine."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, aliased, column, fill, join, literal, select
-from sqlfe.leaks.case import Case
+from sqlfe.leaks.case import Answer, Case
 from sqlfe.schema import Field, Relationship, Storage, Table
 from sqlfe.traces.lives import MONTH, Life
 from sqlfe.warehouse.checks import family
@@ -100,17 +100,24 @@ class Activity:
         link = self.case.made_with(self.branch.table)
         return link if link and tuple(link.child_key) != self.branch.other else None
 
-    @cached_property
+    def _once(self, what: Hashable, answer: Callable[[], Answer]) -> Answer:
+        """All the branches with this key share their owners."""
+        return self.case.once((what, self.owner.name, self.case.born(self.owner), self.branch.own), answer)
+
+    @property
     def _candidates(self) -> Sample:
         """The owners along any branch with this key are the first of these."""
-        return self.case.dated_rows(self.owner)[0].one_for_each(self.branch.own)
+        return self._once("keys", lambda: self.case.dated_rows(self.owner)[0].one_for_each(self.branch.own))
+
+    def _first(self, count: int) -> Sample:
+        return self._once(("owners", count), lambda: Sample(self._candidates.rows.slice(0, count)))
 
     @cached_property
     def owners(self) -> Sample:
         wh, found = self.case.wh, len(self._candidates)
         keys = found * wh.rows(self.owner.name) / max(len(wh.sample(self.owner.name)), 1)
         most = _JOINED_ROWS * keys / max(wh.rows(self.table.name), 1)
-        return Sample(self._candidates.rows.slice(0, int(np.clip(most, _LEAST_OWNERS, _OWNERS))))
+        return self._first(min(found, int(np.clip(most, _LEAST_OWNERS, _OWNERS))))
 
     @property
     def edges(self) -> np.ndarray:
@@ -150,8 +157,8 @@ class Activity:
         conditions = [fill("$place < $owners", place=_PLACE, owners=literal(len(self.owners)))]
         query = select(
             {"place": _PLACE, **aggregates},
-            aliased(self._rows(read), "activity"),
-            joins=[join(aliased(self._stored(), "owners"), same)],
+            aliased(self.rows(read), "activity"),
+            joins=[join(aliased(self._once("stored", self._store), "owners"), same)],
             where=conditions + [fill("$day < $edge", day=DAY, edge=_EDGE)] * before,
             group=[_PLACE],
         )
@@ -164,16 +171,14 @@ class Activity:
             return np.where(np.isnan(owners[context.cutoff]), np.inf, owners[context.cutoff])
         return np.full(len(owners), float(self.case.span[0]))
 
-    def _stored(self) -> Sql:
-        named = self.owner.name, self.case.born(self.owner), self.branch.own
-        if named not in self.case.stored:
-            owners = Sample(self._candidates.rows.slice(0, _OWNERS))
-            columns = {"place": as_arrow(np.arange(len(owners))), "edge": as_arrow(self._edges(owners))}
-            columns |= {f"k{position}": owners.rows[name] for position, name in enumerate(self.branch.own)}
-            self.case.stored[named] = self.case.wh.engine.store(pa.table(columns))
-        return self.case.stored[named]
+    def _store(self) -> Sql:
+        owners = self._first(min(len(self._candidates), _OWNERS))
+        columns = {"place": as_arrow(np.arange(len(owners))), "edge": as_arrow(self._edges(owners))}
+        columns |= {f"k{position}": owners.rows[name] for position, name in enumerate(self.branch.own)}
+        return self.case.wh.engine.store(pa.table(columns))
 
-    def _rows(self, read: Sequence[Field]) -> Sql:
+    def rows(self, read: Sequence[Field]) -> Sql:
+        """All the related rows: their key as `k0` and so on, the columns in `read`, and their `day`."""
         case, (_, near, other, below) = self.case, self.branch
         dialect, far = case.wh.engine.dialect, "far" if below else "near"
         values = {

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec import structs
 
 from sqlfe.compiler.syntax import aliased, column, fill, select
+from sqlfe.formula import timing
 from sqlfe.formula.context import Context
-from sqlfe.leaks import advance, arrivals, clocks, exports, later, rollups, target, unstamped
+from sqlfe.leaks import advance, arrivals, clocks, exports, later, rollups, siblings, target, unstamped
 from sqlfe.leaks.case import Case, Verdict, withheld
 from sqlfe.remarks import Remark
 from sqlfe.warehouse.samples import in_days
@@ -32,9 +33,11 @@ _UNDER_A_CUTOFF: tuple[Test, ...] = (
     clocks.clocks,
     advance.calendars,
     clocks.periods,
+    siblings.totals_to_date,
     advance.plans,
     rollups.rollups,
     later.later_times,
+    siblings.shares,
     unstamped.aged_values,
     arrivals.arrivals,
     rollups.rollups_of_withheld,
@@ -88,10 +91,9 @@ def _known_later(case: Case) -> Iterable[str]:
             or (root.name, field.name) in case.excluded
         ):
             continue
-        if field.withheld:
+        if not timing.may_read(context, root.name, field.name, is_root_row=True):
             yield field.name
-        elif context.cutoff:
+        elif times := timing.resolve(context, root.name, field.name, is_root_row=True).times:
             sample = case.wh.sample(root.name)
-            waits = [field.known_at, field.storage.is_time and not field.in_advance and field.name]
-            if any(np.any(sample[time] > sample[context.cutoff]) for time in waits if time):
+            if any(np.any(sample[time] > sample[str(context.cutoff)]) for time in times):
                 yield field.name

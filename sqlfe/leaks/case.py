@@ -1,9 +1,9 @@
 """What the leak tests look at, and what they answer."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from msgspec import structs
@@ -17,6 +17,7 @@ from sqlfe.warehouse import Warehouse
 from sqlfe.warehouse.samples import Sample
 
 Places = frozenset[str | tuple[str, str]]
+Answer = TypeVar("Answer")
 
 
 class Verdict(NamedTuple):
@@ -53,12 +54,17 @@ def traced(sample: Sample, column: Field) -> np.ndarray:
     return sample[column.name] * (column.role is not Role.IDENTIFIER)
 
 
+def _having(sample: Sample, name: str) -> Sample:
+    is_missing = np.isnan(sample[name])
+    return sample.take(np.flatnonzero(~is_missing)) if is_missing.any() else sample
+
+
 @dataclass(frozen=True)
 class Case:
     """A question, with the verdicts so far applied to its `context`.
 
     `names` are the tables within its reach. Its cutoffs lie in `span`, in days. What is `believed` has been
-    declared, trusted or shown to be fixed, and is not tested. `stored` keeps the tables that tests share.
+    declared, trusted or shown to be fixed, and is not tested.
     """
 
     wh: Warehouse
@@ -70,7 +76,13 @@ class Case:
     believed: Places
     span: tuple[float, float] = (np.inf, np.inf)
     verdicts: tuple[Verdict, ...] = ()
-    stored: dict[Hashable, Sql] = field(default_factory=dict)
+    answers: dict[Hashable, object] = field(default_factory=dict)
+
+    def once(self, question: Hashable, answer: Callable[[], Answer]) -> Answer:
+        """What tests share. The `question` must name every verdict that the answer rests on."""
+        if question not in self.answers:
+            self.answers[question] = answer()
+        return cast(Answer, self.answers[question])
 
     def after(self, verdicts: Iterable[Verdict]) -> "Case":
         """The first verdict that withholds something is the last word on it."""
@@ -88,6 +100,8 @@ class Case:
                     table, fields=tuple(changed if f is subject else f for f in table.fields)
                 )
             tables[table.name] = changed
+        if not kept:
+            return self
         schema = structs.replace(self.context.schema, tables=tuple(tables.values()))
         return replace(
             self, context=structs.replace(self.context, schema=schema), verdicts=(*self.verdicts, *kept)
@@ -140,9 +154,12 @@ class Case:
         sample, born = self.wh.sample(table.name), self.born(table)
         if born is None or born not in sample:
             return sample, None
-        if np.isnan(sample[born]).any():
-            sample = sample.take(np.flatnonzero(~np.isnan(sample[born])))
-        return sample, sample[born] if len(sample) else None
+        dated = self.once(("dated", table.name, born), lambda: _having(sample, born))
+        return dated, dated[born] if len(dated) else None
+
+    def codes(self, table: Table, key: tuple[str, ...]) -> np.ndarray:
+        """Each sampled row's value of the key."""
+        return self.once(("codes", table.name, key), lambda: self.wh.sample(table.name).keys(key))
 
     def is_asked(self, table: Table, name: str) -> bool:
         return table.name == self.context.root and name in (self.context.target, self.context.cutoff)

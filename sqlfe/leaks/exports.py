@@ -68,7 +68,7 @@ def _comparisons(case: Case, earlier: Warehouse) -> Iterator[Comparison]:
         ]
         if key := _key(case, earlier, table, [field.name for field in fields]):
             yield _compared(
-                case.wh, earlier, table, key, [f for f in fields if not f.withheld or f.storage.is_time]
+                case, earlier, table, key, [f for f in fields if not f.withheld or f.storage.is_time]
             )
 
 
@@ -104,24 +104,36 @@ def _same(key: Sequence[str], other: Sequence[str], a: str, b: str) -> list[Sql]
 
 
 def _compared(
-    wh: Warehouse, earlier: Warehouse, table: Table, key: Sequence[str], fields: list[Field]
+    case: Case, earlier: Warehouse, table: Table, key: tuple[str, ...], fields: list[Field]
 ) -> Comparison:
-    names = list(dict.fromkeys([*key, *(field.name for field in fields)]))
-    fields = [field for field in fields if field.name not in key and not field.withheld]
-    counts: list[int] = []
-    asked = [fill("COUNT(*)")] + [
-        fill("COUNT(CASE WHEN $x THEN 1 END)", x=_differs(field, names, earlier.columns(table.name)))
+    """A column is compared again only if a verdict has changed what it may do."""
+    names = [*key, *(field.name for field in fields)]
+    tests = {
+        field.name: _differs(field, names, earlier.columns(table.name))
         for field in fields
-    ]
+        if field.name not in key and not field.withheld
+    }
+    every = exp.true()
+    counts: dict[Sql, int] = case.once(("compared", table.name, key), dict)
+    if new := [test for test in (every, *tests.values()) if test not in counts]:
+        counts.update(zip(new, _counts(case.wh, earlier, table.name, key, new), strict=True))
+    return Comparison(table, counts[every], {name: counts[test] for name, test in tests.items()})
+
+
+def _counts(
+    wh: Warehouse, earlier: Warehouse, table: str, key: Sequence[str], tests: Sequence[Sql]
+) -> list[int]:
+    """How many of the rows that both exports have pass each test."""
+    read = dict.fromkeys([*key, *(found.name for test in tests for found in test.find_all(exp.Column))])
+    asked = [fill("COUNT(CASE WHEN $x THEN 1 END)", x=test) for test in tests]
+    counts: list[int] = []
     with wh.engine.scratch():
-        now, then = _both(wh, earlier, table.name, names)
+        now, then = _both(wh, earlier, table, list(read))
         for start in range(0, len(asked), _COLUMNS_AT_ONCE):
             named = {f"n{n}": each for n, each in enumerate(asked[start : start + _COLUMNS_AT_ONCE])}
             query = select(named, now, joins=[join(then, _same(key, key, "now", "then"))])
             counts += wh.engine.fetch(query).to_pylist()[0].values()
-    return Comparison(
-        table, counts[0], {field.name: rows for field, rows in zip(fields, counts[1:], strict=True)}
-    )
+    return counts
 
 
 def _differs(field: Field, names: Sequence[str], there: Mapping[str, Storage]) -> Sql:

@@ -9,13 +9,25 @@ from sqlfe.leaks.case import Case, Verdict, withheld
 from sqlfe.leaks.totals import Total, Totals
 from sqlfe.leaks.unstamped import aged
 from sqlfe.schema import Field, Role, Table
-from sqlfe.traces import fits, lives
-from sqlfe.traces.measures import FEW_ROWS, MIN_ROWS, STRAYS, commonest, depends, equals, in_order_of, ranks
+from sqlfe.traces import fits, lives, siblings
+from sqlfe.traces.measures import (
+    FEW_ROWS,
+    MIN_ROWS,
+    NEARLY_ALL,
+    STRAYS,
+    commonest,
+    depends,
+    equals,
+    in_order_of,
+    ranks,
+)
 
 # The share of owners, by their start, that count as young.
 _YOUNG = 0.1
 # Under this share of the owners are too few to speak for them all.
 _FEW = 0.1
+# A category of more values than this is no banding of a total.
+_TIERS = 12
 # Counts that vary by less than this share of their mean say nothing of a sum.
 _EVEN = 0.4
 # What was computed at the cutoff fits the rows before it at least as well as it fits all rows. The margin
@@ -54,8 +66,11 @@ def _suspects(case: Case, table: Table, branch: Branch) -> tuple[list[Field], li
     is_settled = case.wh.is_time_declared(table.name)
     times = [c for c in times if c.name not in table.key and not (c.name == table.time and is_settled)]
     if branch.table is table or set(branch.own) != set(table.key):
+        paired = case.once(
+            ("pairs", table.name, branch.own), lambda: siblings.pairs(case.codes(table, branch.own))
+        )
         columns, times = (
-            [c for c in each if sample.is_fixed_by(c.name, branch.own)] for each in (columns, times)
+            [c for c in each if siblings.is_shared(sample[c.name], paired)] for each in (columns, times)
         )
     if branch.below:
         return [column for column in columns if column.role is Role.NUMBER], []
@@ -85,9 +100,11 @@ def _along(activity: Activity, columns: Sequence[Field], times: Sequence[Field])
     sums = {c.name for c in columns if is_even or any(depends(owners[c.name], each) for each in guides)}
     totals = Totals(activity, columns, start, with_sums=bool(sums))
     for field in columns:
-        reason = _follows_total(totals, field, field.name in sums) or _copies_last(totals, field)
+        reason = None
+        if not _needs_no_rows(activity, field):
+            reason = _follows_total(totals, field, field.name in sums) or _copies_last(totals, field)
         if not reason and field.name in sums:
-            reason = _follows_life(activity, field, start)
+            reason = _is_left_over(totals, field) or _follows_life(activity, field, start)
         if reason:
             yield withheld(owner.name, field.name, reason)
     if not (born or is_own or activity.branch.below or is_root):
@@ -108,10 +125,18 @@ def _last_times(activity: Activity, times: Sequence[Field]) -> Iterator[Verdict]
             yield withheld(owner.name, field.name, reason)
 
 
+def _needs_no_rows(activity: Activity, field: Field) -> bool:
+    """Whether the owners without rows hold it like any others, so that no total is worth a query."""
+    x, childless = activity.owners[field.name], activity.life.rows == 0
+    if childless.sum() < FEW_ROWS or equals(x[childless], commonest(x[childless])).mean() >= 0.5:
+        return False
+    return field.role is not Role.NUMBER or fits.precedes(x, activity.life.rows, childless)
+
+
 def _follows_total(totals: Totals, field: Field, may_sum: bool) -> str | None:
     activity, ordered, alike = totals.activity, field.role is Role.NUMBER, totals.alike(field)
     x = activity.owners[field.name]
-    if not (may_sum or alike) or (not ordered and len(np.unique(x)) > len(x) / FEW_ROWS):
+    if not (may_sum or alike) or (not ordered and len(np.unique(x)) > min(_TIERS, len(x) / FEW_ROWS)):
         return None
     for position, total in enumerate(totals.at_export):
         if not (total.of in alike or (may_sum and (total.of is None or total.kind == "ratio"))):
@@ -131,6 +156,28 @@ def _follows_total(totals: Totals, field: Field, may_sum: bool) -> str | None:
             totals, total, x if ordered else in_order_of(total.values, x)
         ):
             return f"it follows {total.words}, counting those after a cutoff"
+    return None
+
+
+def _is_left_over(totals: Totals, field: Field) -> str | None:
+    """As credit is of its limit, or a balance of the amount of its loan."""
+    activity, x = totals.activity, totals.activity.owners[field.name]
+    if field.role is not Role.NUMBER or len(np.unique(x)) < MIN_ROWS:
+        return None
+    childless = (activity.life.rows == 0) & ~np.isnan(x)
+    others = (f.name for f in activity.owner.fields if f.role is Role.NUMBER and f is not field)
+    # Those without rows have all of their limit left.
+    limits = [
+        limit
+        for limit in (activity.owners[name] for name in others)
+        if np.mean(limit >= x) >= NEARLY_ALL and np.sum((limit != x)[childless]) <= childless.sum() / 2
+    ]
+    if not limits and len(np.unique(x[childless])) > max(FEW_ROWS, childless.sum() / 2):
+        return None
+    for position, total in enumerate(totals.at_export):
+        is_left = total.kind == "sum" and fits.is_remainder(x, total.values, limits)
+        if is_left and not fits.is_remainder(x, totals.at_cutoff[position].values, limits):
+            return f"it is what {total.words} leaves of a limit, counting those after a cutoff"
     return None
 
 

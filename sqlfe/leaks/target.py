@@ -26,13 +26,17 @@ _TARGET = "__sqlfe_target"
 
 
 def made_of_target(case: Case) -> Iterator[Verdict]:
+    if case.target is None:
+        return
     root = Scope(JoinGraph(case.wh, case.context, case.excluded), case.context.root)
     columns = [
         v for v in root.values if isinstance(v, Column) and (root.table_of(v), v.name) not in case.believed
     ]
-    if case.target is None or not columns:
+    if not columns:
         return
-    sample = _labelled(case, case.target, columns)
+    fields = [root.field(value) for value in columns]
+    fractions = [f.role is Role.NUMBER and f.storage in (Storage.FLOAT, Storage.DECIMAL) for f in fields]
+    sample = _labelled(case, case.target, columns, _ROWS if any(fractions) else _COPY_ROWS)
     known = ~np.isnan(sample[_TARGET])
     y = sample[_TARGET][known]
     if len(y) < copies.MIN_LABELS or not np.ptp(y):
@@ -42,19 +46,17 @@ def made_of_target(case: Case) -> Iterator[Verdict]:
     is_flag = not is_number or len(classes) == 2
     rated = classes[np.argsort(-rows, kind="stable")[: _RATED_CLASSES if len(classes) > 2 else 1]]
     outcomes = [(y == each).astype(float) for each in rated] if is_flag else [y]
-    for position, value in enumerate(columns):
-        x, field = sample[f"x{position}"][known], root.field(value)
-        is_fraction = field.role is Role.NUMBER and field.storage in (Storage.FLOAT, Storage.DECIMAL)
-        if copies.is_copy(
-            x[:_COPY_ROWS], y[:_COPY_ROWS], ordered=is_number and value.kind is not Kind.CATEGORY
-        ):
+    head, is_known = Sample(sample.rows.slice(0, _COPY_ROWS)), known[:_COPY_ROWS]
+    for position, (value, is_fraction) in enumerate(zip(columns, fractions, strict=True)):
+        name, ordered = f"x{position}", is_number and value.kind is not Kind.CATEGORY
+        if copies.is_copy(head[name][is_known], y[: is_known.sum()], ordered=ordered):
             yield withheld(root.table_of(value), value.name, "it is a copy or recoding of the target")
-        elif is_fraction and any(copies.is_rate(x, outcome, is_flag=is_flag) for outcome in outcomes):
+        elif is_fraction and any(copies.is_rate(sample[name][known], o, is_flag=is_flag) for o in outcomes):
             reason = "it is a mean of the target over rows that include the one it describes"
             yield withheld(root.table_of(value), value.name, reason)
 
 
-def _labelled(case: Case, target: Sql, columns: list[Column]) -> Sample:
+def _labelled(case: Case, target: Sql, columns: list[Column], most: int) -> Sample:
     wh, root = case.wh, case.context.root
     conditions = [fill("$y IS NOT NULL", y=target), *filter(None, [case.where])]
     rows = select({_TARGET: target}, aliased(wh.source(root), root), where=conditions, first=[fill("*")])
@@ -65,7 +67,7 @@ def _labelled(case: Case, target: Sql, columns: list[Column]) -> Sample:
     links = [
         r for r in case.context.schema.relationships if r.child == root and wh.rows(r.parent) > _LEAST_ROWS
     ]
-    most = min(_ROWS, max(_LEAST_ROWS, _CELLS // len(columns)))
+    most = min(most, max(_LEAST_ROWS, _CELLS // len(columns)))
     if links and wh.rows(root) > most:
         marks = list(max(links, key=lambda link: wh.rows(link.parent)).child_key)
     values |= {f"k{position}": column(name, reader.alias) for position, name in enumerate(marks)}

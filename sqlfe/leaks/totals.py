@@ -152,6 +152,9 @@ class Totals:
             is_compared = field in self._compared
             mean = _mean(count, total, squares)
             yield Total(f"the mean of {subject}", "ratio", *mean, of=field if is_compared else None)
+            if is_compared:
+                for variance in (mean[1] * count, np.where(count > 1, mean[1] * (count - 1), 0 * count)):
+                    yield Total(f"the spread of {subject}", "pick", variance, of=field)
             for what in _ON_ITS_SCALE if is_compared else ():
                 yield Total(f"the {what} {subject}", "pick", found[self._name(what, field)], of=field)
 

@@ -9,6 +9,7 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.syntax import aliased, fill, join, select
 from sqlfe.leaks.activity import day_of, linked
 from sqlfe.leaks.case import Case, Verdict, traced, withheld
+from sqlfe.leaks.siblings import marks_first_rows
 from sqlfe.leaks.versions import ends_versions
 from sqlfe.schema import Field, Relationship, Role, Table
 from sqlfe.sources.names import words
@@ -36,7 +37,9 @@ def aged_values(case: Case) -> Iterator[Verdict]:
         if start is None and columns and (link := case.made_with(table)):
             sample, start = _with_times_of_parents(case, table, link)
         if start is not None and np.any(start >= case.span[0]):
-            reasons = aged(columns, sample, start, is_lasting=table.may_change) | reasons
+            found = aged(columns, sample, start, is_lasting=table.may_change)
+            firsts = {name for name in found if marks_first_rows(case, table, table.field(name))}
+            reasons = {name: reason for name, reason in found.items() if name not in firsts} | reasons
         # A version is never rewritten: its newest rows only show what things have come to.
         if reasons and not any(ends_versions(case, table, end.name) for end in case.stamps(table)):
             yield from (withheld(table.name, name, reason) for name, reason in reasons.items())

@@ -1,8 +1,10 @@
 """Whether a column fits a total better than anything could that was fixed before the total's rows came."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from sqlfe.traces.measures import EVIDENCE, FEW_ROWS, MIN_ROWS, ranks
+from sqlfe.traces.measures import EVIDENCE, FEW_ROWS, MIN_ROWS, NEARLY_ALL, ranks
 
 # Rows this far apart in rank are compared, so that rounding does not count as disorder.
 _STRIDE = 0.025
@@ -33,6 +35,19 @@ def disorder(x: np.ndarray, total: np.ndarray, *, ordered: bool = True) -> float
     steps = in_order[stride:] - in_order[:-stride]
     fewer, more = sorted((np.sum(steps > 0), np.sum(steps < 0)))
     return float(fewer / more) if more >= max(MIN_ROWS / 2, stride) else 1.0
+
+
+def is_remainder(x: np.ndarray, total: np.ndarray, limits: Iterable[np.ndarray]) -> bool:
+    """Whether `x` is what the total leaves of a limit: one of the `limits`, or one that takes few values."""
+    used = (total != 0) & ~np.isnan(x + total)
+    x, total = x[used], np.abs(total[used])
+    if (variety := min(len(np.unique(x)), len(np.unique(total)))) < MIN_ROWS:
+        return False
+    # Single precision takes out what adding in another order leaves.
+    whole = np.clip(x + total, -1e30, 1e30).astype(np.float32)
+    return len(np.unique(whole)) * FEW_ROWS <= variety or any(
+        np.isclose(whole, limit[used]).mean() >= NEARLY_ALL for limit in limits
+    )
 
 
 def misfit(x: np.ndarray, total: np.ndarray, variance: np.ndarray) -> tuple[float, int]:

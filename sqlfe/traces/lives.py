@@ -9,6 +9,7 @@ from sqlfe.traces.measures import (
     EVIDENCE,
     FEW_ROWS,
     MIN_ROWS,
+    NEARLY_ALL,
     bins,
     commonest,
     correlation,
@@ -24,8 +25,9 @@ MONTH = 30
 _ACTIVE = 0.15
 # Some of those have only just left: up to this share of what the others would lead one to expect.
 _JUST_LEFT = 0.08
-# A time that is kept in step with other rows may lag behind in the rest, as after a failed job.
-_IN_STEP = 0.9
+# This share of the active may have left just now, and have the scores of those who are gone.
+_BEYOND = 0.02
+# A time of change is seen both at the start and at the end of a life, in at least this share of them.
 _SOME = 0.05
 # Owners with at most so many rows might as well have had none.
 _SPARSE = 2
@@ -53,7 +55,7 @@ def _long_lived(x: np.ndarray, life: Life) -> tuple[np.ndarray, np.ndarray, np.n
 def is_last(x: np.ndarray, life: Life) -> bool:
     """Whether the time is that of the last row."""
     x, _, last = _long_lived(x, life)
-    return len(x) >= MIN_ROWS and bool(np.mean(np.abs(x - last) <= 1) >= _IN_STEP)
+    return len(x) >= MIN_ROWS and bool(np.mean(np.abs(x - last) <= 1) >= NEARLY_ALL)
 
 
 def moves_on(x: np.ndarray, life: Life) -> bool:
@@ -62,7 +64,7 @@ def moves_on(x: np.ndarray, life: Life) -> bool:
     if len(x) < MIN_ROWS:
         return False
     early, late = np.mean(x <= first + 1), np.mean(x >= last - 1)
-    if late >= _IN_STEP:
+    if late >= NEARLY_ALL:
         # A row that is written when its children end, as a match is after its bets, is dated by that.
         return stamps.piles_up(first, x)
     # A time of change is either still the row's first, or comes after all else.
@@ -108,7 +110,12 @@ def marks_the_gone(x: np.ndarray, life: Life, start: np.ndarray, *, ordered: boo
         return gone
     is_idle = ranks(last) < 1 - _ACTIVE
     # Values that are each too rare to tell may tell together, as reasons for leaving do.
-    for view in (x, equals(x, commonest(x)).astype(float)):
+    views = [x, equals(x, commonest(x))]
+    # So do those of a noisy score that lie beyond what the active have.
+    if ordered and len(active := x[~is_idle & ~np.isnan(x)]) >= MIN_ROWS:
+        low, high = np.quantile(active, [_BEYOND, 1 - _BEYOND])
+        views += [x < low, x > high]
+    for view in (view.astype(float) for view in views):
         marked = stamps.contrast(view, is_idle, start, ordered=ordered, absent=_JUST_LEFT).only_stamped
         # Those who leave do so one by one. A course or a season ends for all at once.
         if is_steady(last[marked]):

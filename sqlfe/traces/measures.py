@@ -10,6 +10,8 @@ MIN_ROWS = 30
 FEW_ROWS = 10
 # The share of rows that may break a rule, as hand corrections and failed jobs do in real tables.
 STRAYS = 0.01
+# What a job keeps in step with other rows is so in this share of them. The rest may lag behind.
+NEARLY_ALL = 0.9
 
 _LISTED_VALUES = 30
 _QUANTILES = 8

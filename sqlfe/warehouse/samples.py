@@ -12,7 +12,7 @@ from sqlfe.compiler.syntax import Sql, column, fill, literal, select
 from sqlfe.engines.base import Engine
 from sqlfe.formula.catalogue import operator_named
 from sqlfe.schema import Storage
-from sqlfe.traces.measures import STRAYS, commonest
+from sqlfe.traces.measures import commonest
 
 # The newest hundredth of so many rows is still enough to test. A wide table gets fewer.
 _ROWS = 20_000
@@ -41,7 +41,6 @@ class Sample:
     def __init__(self, rows: pa.Table) -> None:
         self.rows = rows
         self._columns: dict[str, tuple[np.ndarray, pa.Array | None]] = {}
-        self._pairs: dict[tuple[str, ...], tuple[np.ndarray, np.ndarray]] = {}
         self._spreads: dict[str, Spread] = {}
 
     def __len__(self) -> int:
@@ -96,15 +95,6 @@ class Sample:
             combined = codes * len(self) + other
             codes = np.where(np.isnan(combined), np.nan, np.unique(combined, return_inverse=True)[1])
         return codes
-
-    def is_fixed_by(self, name: str, key: Sequence[str]) -> bool:
-        """Whether rows that share the key share the column's value too."""
-        if (named := tuple(key)) not in self._pairs:
-            order = np.argsort(codes := self.keys(key), kind="stable")
-            shared = np.flatnonzero(np.diff(codes[order]) == 0)
-            self._pairs[named] = order[shared], order[shared + 1]
-        one, other = (self[name][rows] for rows in self._pairs[named])
-        return bool(np.sum((one != other) & ~(np.isnan(one) & np.isnan(other))) <= STRAYS * len(one))
 
     def _coded(self, name: str) -> tuple[np.ndarray, pa.Array | None]:
         if name not in self._columns:

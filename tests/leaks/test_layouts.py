@@ -8,16 +8,13 @@ from sqlfe.question import ask
 from tests.leaks.carrier import FIXED, ON_CALLS, ON_LINES, SHAPES, Carrier, Setting, column
 from tests.leaks.mutable import day
 
-# Each with the shapes whose trace it is known to be too faint in, and the fixed ones that look like a trace.
+# Each with the shapes whose trace it is known to be too faint in.
 LAYOUTS = {
     "growing": (Setting(), set()),
-    "no longer growing": (Setting(1, last_birth=560), {"risk_score", "invoice_key", "is_first"}),
-    "undated lines": (Setting(3, is_dated=False), {"risk_score"}),
+    "no longer growing": (Setting(1, last_birth=560), {"invoice_key"}),
+    "undated lines": (Setting(3, is_dated=False), set()),
     "small": (Setting(4, lines=300), {"invoice_key"}),
-    "lines as root": (
-        Setting(7, 2000, root="lines"),
-        {"cost_spread", "credit_left", "months_served", "risk_score", "is_latest"},
-    ),
+    "lines as root": (Setting(7, 2000, root="lines"), set()),
     "calls as root": (Setting(8, root="calls"), set()),
 }
 STAMPED = ["last_call", "first_call", "ended_on", "synced", "outcome", "next_call"]
@@ -38,12 +35,12 @@ def subjects(shapes):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_what_is_rewritten_goes_and_what_is_fixed_stays(layout):
-    setting, misjudged = LAYOUTS[layout]
+    setting, faint = LAYOUTS[layout]
     carrier = Carrier(setting)
     gone = left_out(asked(carrier, carrier.export([*REWRITTEN, *FIXED, "notes"])))
     missed = {name for subject, name in subjects(REWRITTEN).items() if subject not in gone}
     alarms = {subjects(FIXED).get(subject, subject) for subject in gone - {"notes", *subjects(REWRITTEN)}}
-    assert "notes" in gone and missed | alarms <= misjudged
+    assert "notes" in gone and missed <= faint and not alarms
 
 
 def test_undated_rows_are_tested_by_their_parents_time_and_taint_their_totals():
