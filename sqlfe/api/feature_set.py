@@ -1,5 +1,6 @@
 """A feature set, found or written, and all that can be done with it."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,7 +11,17 @@ from sqlfe.compiler.query import Compiler
 from sqlfe.computing.shapes import with_shapes
 from sqlfe.durations import Duration, Moment
 from sqlfe.errors import FormatError, FormulaError, SchemaError, TaskError
-from sqlfe.features import curating, drifting, native, recoding, requirements, saved, storing, verification
+from sqlfe.features import (
+    auditing,
+    curating,
+    drifting,
+    native,
+    recoding,
+    requirements,
+    saved,
+    storing,
+    verification,
+)
 from sqlfe.features.applying import TransformJob, as_arrow
 from sqlfe.features.comparison import Comparison
 from sqlfe.features.contents import Contents
@@ -64,9 +75,12 @@ class FeatureSet(Contents):
     __or__ = union
 
     def check(self, wh: Warehouse, *, rows: Any = None, as_of: Moment | None = None) -> list[str]:
-        """A sentence for each way in which `wh` falls short of what the features need."""
+        """A sentence for each way in which `wh` falls short of what the features need.
+
+        A set that was saved without the leak tests is put to them, and each leak is such a way.
+        """
         job = TransformJob(wh, self.context, self.formulas, None, _read_once(rows), as_of)
-        return job.problems() + native.lacking(self, wh, job.rows)
+        return (job.problems() or auditing.leaks(self, wh)) + native.lacking(self, wh, job.rows)
 
     def transform(
         self, wh: Warehouse, *, where: str | None = None, rows: Any = None, as_of: Moment | None = None
@@ -205,7 +219,10 @@ class FeatureSet(Contents):
         """
         from sqlfe.search.selection import evaluation
 
-        return evaluation.evaluate(wh, self, where)
+        score = evaluation.evaluate(wh, self, where)
+        for sentence in auditing.leaks(self, wh):
+            warnings.warn(sentence, stacklevel=2)
+        return score
 
     def compare(self, other: "FeatureSet", wh: Warehouse, *, where: str | None = None) -> Comparison:
         """What `evaluate` gives for both sets on the same rows, and the formulas that only one has."""

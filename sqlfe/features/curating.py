@@ -106,6 +106,7 @@ def common_context(
         schema=Schema(tuple(tables.values()), tuple(links)),
         later=tuple(dict.fromkeys((*first.later, *second.later))),
         cutoffs_each=tuple(dict((*second.cutoffs_each, *first.cutoffs_each)).items()),
+        audited=first.audited and second.audited,
         **rules,
     )
     # What was written without a target may turn out to read it.

@@ -24,6 +24,8 @@ class Context(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     cutoffs_each: tuple[tuple[str, int], ...] = ()
     # A horizon of calendar months, of which `horizon_seconds` is then the longest that it can be.
     horizon_months: int = 0
+    # Whether the schema holds the verdicts of the leak tests. Version 0.1.0 had none.
+    audited: bool = False
 
     @property
     def horizon(self) -> Duration | None:

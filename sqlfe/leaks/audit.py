@@ -62,7 +62,7 @@ def audit(case: Case) -> Audit:
     case = _tested(case, _ALWAYS)
     gone = {verdict.place: verdict.remark for verdict in case.verdicts if "withheld" in verdict.changes}
     others = (v.remark for v in case.verdicts if v.place not in gone and v.table not in gone)
-    context = structs.replace(case.context, later=tuple(_known_later(case)))
+    context = structs.replace(case.context, later=tuple(_known_later(case)), audited=True)
     return Audit(context, tuple(filter(None, gone.values())), tuple(dict.fromkeys(filter(None, others))))
 
 

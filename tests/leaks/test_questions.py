@@ -1,6 +1,7 @@
 """What a user sees of the leak tests: findings, remedies, errors, and the columns that come back."""
 
 import ast
+import json
 
 import duckdb
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import sqlfe
+from sqlfe.question import ask
 from tests.leaks.mutable import CUTOFF, Club, column, day
 
 ROOT = {"table": "labels", "cutoff": "as_of"}
@@ -23,7 +25,7 @@ def findings(wh, **question):
 
 
 def left_out(wh, **question):
-    return [remark.subject for remark in findings(wh, **question).suspected]
+    return [remark.subject for remark in ask(wh, **ROOT, target="y", **question).suspected]
 
 
 def values(wh, formula, **question):
@@ -60,6 +62,27 @@ def test_a_declaration_switches_off_no_other_test():
 def test_a_saved_schema_turns_no_guess_into_a_declaration(tmp_path):
     club("undated_rows").save(tmp_path / "club.toml")
     assert left_out(club("undated_rows", config=tmp_path / "club.toml")) == ["undated_rows"]
+
+
+def test_a_set_that_was_saved_without_the_tests_is_put_to_them(tmp_path):
+    wh, path = club("sum", "count", "rating"), tmp_path / "features.json"
+    leaking = [f"members.{column('sum')}", f"visits.{column('rating')}"]
+    formulas = {"a": leaking[0], "b": f"Mean(visits, {column('rating')})", "c": "Sum(visits, v1)"}
+    trusting = sqlfe.define(wh, **ROOT, target="y", features=formulas, trust=leaking)
+    assert trusting.check(wh) == []
+    trusting.save(path)
+    document = json.loads(path.read_text())
+    del document["context"]["audited"]
+    path.write_text(json.dumps(document))
+    old = sqlfe.load(path)
+    problems = old.check(wh)
+    assert [subject in problem for subject, problem in zip(leaking, problems, strict=True)] == [True] * 2
+    with pytest.warns(UserWarning, match="too soon") as warned:
+        old.evaluate(wh)
+    assert [str(each.message) for each in warned] == problems
+    assert old.keep("c").check(wh) == [] and (trusting.keep("c") | old).check(wh) == problems
+    with pytest.warns(UserWarning, match="never been tested"):
+        old.check(sqlfe.connect(CLUB.export(["sum", "rating"])), rows=CLUB.labels())
 
 
 def test_a_forgotten_cutoff_is_an_error_that_names_it():
