@@ -20,7 +20,8 @@ from sqlfe.formula.printing import notation
 from sqlfe.output import PathLike
 
 FORMAT = "sqlfe feature set"
-VERSION = 1
+# Raise it in any release that saves a new field, node or operator: older ones then ask for an upgrade.
+VERSION = 2
 
 _Parts = tuple[Context, tuple[Feature, ...], tuple[Feature, ...], Findings]
 

@@ -100,6 +100,10 @@ def test_version_1_still_opens_and_gives_its_values():
     }
 
 
+def test_a_new_file_tells_the_first_release_that_it_is_newer():
+    assert original()["version"] > json.loads(VERSION_1.read_text())["version"]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_damage_gives_a_clear_error_or_a_working_feature_set(tmp_path, seed):
     rng, refused = random.Random(seed), 0
@@ -130,7 +134,7 @@ def test_a_cut_or_garbled_file_is_refused(tmp_path):
         with pytest.raises(sqlfe.FormatError, match=r"features\.json"):
             loaded(tmp_path, content)
     with pytest.raises(sqlfe.FormatError, match="newer sqlfe"):
-        loaded(tmp_path, {**original(), "version": 2, "more": 1})
+        loaded(tmp_path, {**original(), "version": saved.VERSION + 1, "more": 1})
     with pytest.raises(sqlfe.FormatError, match="Cannot read"):
         sqlfe.load(tmp_path / "absent.json")
 
