@@ -9,7 +9,7 @@ from sqlfe.text import without_passwords
 _NAMES = "|".join(name for name in OPTIONS if name != "cutoff")
 _KEYWORD = re.compile(
     rf"`({_NAMES})`|\b(?P<given>({_NAMES})=[\[{{][^\]}}]*[\]}}]|(?:cutoff|weight)=(?:'[^']*'|False))"
-    "( with infer=True)?"
+    "(, infer=True)?"
 )
 _PHRASES = {
     "overwrite=True (--overwrite)": "--overwrite",
@@ -25,7 +25,7 @@ _PHRASES = {
 def in_options(message: str) -> str:
     """`message` as the command line prints it. A keyword keeps its value if it has a complete one.
 
-    >>> in_options("Use time_columns={'orders': ...} with infer=True, or leave them out with `where`.")
+    >>> in_options("Use time_columns={'orders': ...}, infer=True, or leave them out with `where`.")
     'Use --time, or leave them out with --where.'
     >>> in_options("Pass cutoff='as of' and trust=['users.plan'], or cutoff=False.")
     "Pass --cutoff 'as of' and --trust users.plan, or --no-cutoff."

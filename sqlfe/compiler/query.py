@@ -7,7 +7,7 @@ from functools import partial
 from sqlglot import exp
 
 from sqlfe.compiler import syntax, timeline
-from sqlfe.compiler.dialects import dialect_named, postgres
+from sqlfe.compiler.dialects import dialect_named
 from sqlfe.compiler.expressions import Known, expression, is_joined, shared_layers
 from sqlfe.compiler.grouping import Rows, grouped
 from sqlfe.compiler.learned import look_up
@@ -101,12 +101,12 @@ class Compiler:
         reader = Reader(self.tables, name)
         source = syntax.aliased(self.tables.source(name) if root is None else root, reader.alias)
         own = [syntax.star(reader.alias)] if keep is None else [syntax.column(c, reader.alias) for c in keep]
-        packed = keep is None and dialect_named(self.dialect).packs_rows
-        own = [postgres.packed(own[0])] if packed else own
+        packing = dialect_named(self.dialect).row_packing if keep is None else None
+        own = [packing.packed(own[0])] if packing else own
         scope = _Scope(reader.alias, reader, source)
         values = self._compute(scope, list(features.values()), own)
         kept = [syntax.star(values.step, self._helpers)] if keep is None else [_of(values, c) for c in keep]
-        kept = [postgres.unpacked(values.step)] if packed else kept
+        kept = [packing.unpacked(values.step)] if packing else kept
         return self._finish(values, features, kept)
 
     def derived(

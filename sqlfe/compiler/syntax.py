@@ -170,12 +170,12 @@ def _is_operator(node: object) -> bool:
     return isinstance(node, operators) and not isinstance(node, exp.Paren | exp.Func)
 
 
-def user_sql(text: str, what: str, dialect: str = "duckdb") -> Sql:
+def user_sql(text: str, what: str) -> Sql:
     """One expression that the user wrote in SQL, such as a `where` condition."""
     if not isinstance(text, str):
         raise TaskError(f"The {what} must be SQL text, not {text!r}.")
     try:
-        trees = sqlglot.parse(text, read=dialect)
+        trees = sqlglot.parse(text, read="duckdb")
     except (SqlglotError, RecursionError) as error:
         raise TaskError(f"The {what} {text!r} is not valid SQL.") from error
     if len(trees) != 1 or not isinstance(trees[0], exp.Condition):

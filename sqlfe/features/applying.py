@@ -80,35 +80,35 @@ class TransformJob:
     @contextmanager
     def unordered(self) -> Iterator[exp.Select]:
         """The checked query for the root's columns and the features, in whatever order comes cheapest."""
-        with self.checked(numbered=False) as (compiler, chosen, entities):
-            yield self._whole(compiler, chosen, entities.shown)
+        with self.checked(numbered=False) as (compiler, chosen, root_rows):
+            yield self._whole(compiler, chosen, root_rows.shown)
 
     @contextmanager
     def numbered(self) -> Iterator[exp.Select]:
         """The checked query for the root's columns, each row's POSITION, and the features."""
-        with self.checked() as (compiler, chosen, entities):
-            yield self._whole(compiler, chosen, entities.shown and [*entities.shown, POSITION])
+        with self.checked() as (compiler, chosen, root_rows):
+            yield self._whole(compiler, chosen, root_rows.shown and [*root_rows.shown, POSITION])
 
     @contextmanager
     def checked(self, *, numbered: bool = True) -> Iterator[tuple[Compiler, Sql, RootRows]]:
         """A compiler for the tables at hand, the chosen rows with their POSITION, and their columns."""
         wh, context = self.wh, self.context
         with wh.engine.scratch(), seldom_collected():
-            entities = self._entities()
-            entities.require_room_for([*self.features, POSITION, ROW])
+            root_rows = self._root_rows()
+            root_rows.require_room_for([*self.features, POSITION, ROW])
             needs = requirements.reads(context, self.features.values())
-            binding = Binding.of(needs, entities, wh)
-            compiler = binding.compiler(sources(wh), wh.engine.dialect, entities)
-            require(key_problems(wh, self.features.values(), needs, entities, binding))
+            binding = Binding.of(needs, root_rows, wh)
+            compiler = binding.compiler(sources(wh), wh.engine.dialect, root_rows)
+            require(key_problems(wh, self.features.values(), needs, root_rows, binding))
             chosen = syntax.select(
                 {POSITION: form("position", wh.engine.dialect)} if numbered else {},
-                syntax.aliased(entities.query, context.root),
+                syntax.aliased(root_rows.query, context.root),
                 where=[] if self.where is None else [syntax.user_sql(self.where, "condition")],
                 first=[exp.Star()],
             )
             if (None, context.cutoff) in needs.read:
                 require_cutoffs(wh, context, chosen)
-            yield compiler, chosen, entities
+            yield compiler, chosen, root_rows
 
     def problems(self) -> list[str]:
         """A sentence for each thing that keeps the features from being computed."""
@@ -116,25 +116,25 @@ class TransformJob:
         if self.rows is None and self.context.root not in self.wh.tables:
             return [f"The features need a table {self.context.root!r}, or other rows in its place."]
         with self.wh.engine.scratch():
-            entities = self._entities()
-            binding = Binding.of(needs, entities, self.wh)
-            with_keys = key_problems(self.wh, self.features.values(), needs, entities, binding)
+            root_rows = self._root_rows()
+            binding = Binding.of(needs, root_rows, self.wh)
+            with_keys = key_problems(self.wh, self.features.values(), needs, root_rows, binding)
             return binding.problems or list(dict.fromkeys(with_keys))
 
     @contextmanager
     def _computed(self) -> Iterator[tuple[exp.Table, list[str], Iterator[pa.Table]]]:
         """The chosen rows, stored, their columns that are known only later, and their features in runs."""
-        with self.checked() as (compiler, chosen, entities):
+        with self.checked() as (compiler, chosen, root_rows):
             root = self.wh.engine.store(chosen)
             with closing(feature_runs(self.wh, compiler, root, self.features)) as runs:
-                yield root, list(entities.later), runs
+                yield root, list(root_rows.later), runs
 
     def _whole(self, compiler: Compiler, chosen: Sql, keep: Sequence[str] | None) -> exp.Select:
         """One query, planned for the rows at hand and not for those of training."""
         compiler.context = shaped(self.wh, compiler, chosen, self.features.values())
         return compiler.features(self.features, root=chosen, keep=keep)
 
-    def _entities(self) -> RootRows:
+    def _root_rows(self) -> RootRows:
         wh, rows = self.wh, self.context.root if self.rows is None else self.rows
         if isinstance(rows, str):
             name, source, columns = wh.table_name(rows), wh.source(rows), wh.columns(rows)

@@ -236,6 +236,6 @@ def _no_rows(scope: Scope, parts: Parts) -> FormulaError:
     if any(table.name.casefold() == written.casefold() for table in scope.graph.context.schema.tables):
         return FormulaError(
             f"No link leads from {scope.table!r} to rows of {written!r} that are known in time. Declare one "
-            f"with relationships=[...] with infer=True, or use one of these: {', '.join(routes) or 'none'}."
+            f"with relationships=[...], infer=True, or use one of these: {', '.join(routes) or 'none'}."
         )
     return FormulaError(f"{scope.table!r} has no related table {written!r}. {suggest(written, routes)}")

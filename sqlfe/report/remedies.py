@@ -22,7 +22,7 @@ def as_options(keywords: str) -> str | None:
     "--trust 'users.last seen' --undated cards --time orders.sent_at"
     """
     try:
-        call = ast.parse(f"f({keywords.replace(' with infer=True', '')})", mode="eval").body
+        call = ast.parse(f"f({keywords})", mode="eval").body
         given = call.keywords if isinstance(call, ast.Call) else []
         words = [word for each in given for word in _words(str(each.arg), ast.literal_eval(each.value))]
     except (SyntaxError, ValueError):
@@ -36,6 +36,8 @@ def _words(name: str, value: object) -> list[str]:
             {"parent": parent, "child": child, "parent_key": str(key), "child_key": str(own)}
         ]:
             return ["--link", f"{child}.{own}={parent}.{key}"]
+        case "infer", True:  # Options always add to what is inferred.
+            return []
         case "cutoff", False:
             return ["--no-cutoff"]
         case "cutoff" | "horizon" | "weight" | "earlier", str(text):

@@ -26,8 +26,6 @@ class BayesModel:
         p = softmax(score)
         probability[j] = (p[j] + smoothing / J) / (1 + smoothing)
         prediction of a numerical target = sum_j p[j] * class_means[j]
-
-    `shapley[k][i_k, j]` is how far the variable moves that row's log-odds of class j from the average row's.
     """
 
     variables: tuple[int, ...]
@@ -35,7 +33,6 @@ class BayesModel:
     importances: np.ndarray
     log_prior: np.ndarray
     log_probabilities: tuple[np.ndarray, ...]
-    shapley: tuple[np.ndarray, ...]
     smoothing: float
     class_means: np.ndarray | None
 
@@ -90,7 +87,6 @@ def fit_bayes(parts: Sequence[np.ndarray], partitions: Sequence[Partition], targ
         importances=np.array([sizes[k] / sum(sizes.values()) for k in order]),
         log_prior=np.log(classes.shares),
         log_probabilities=tuple(np.log(tables[k]) for k in order),
-        shapley=tuple(shapley[k] for k in order),
         smoothing=0.5 / (target.rows + 1),
         class_means=means,
     )

@@ -72,7 +72,7 @@ def _unreached(graph: JoinGraph, table: Table, reached: set[str], *, is_heavy: b
     if near := sorted(neighbours & reached):
         if context.cutoff and not table.time and not any(link.parent == name for link in links):
             reason = f"it has no time, and no route from {near[0]} gives its rows one"
-            return Remark(name, reason, f"time_columns={ {name: '...'} } with infer=True, or {joined}")
+            return Remark(name, reason, f"time_columns={ {name: '...'} }, infer=True, or {joined}")
         reason = (
             f"it is linked to {near[0]} by a key that may not be read, or by a route that would multiply rows"
         )
@@ -92,7 +92,7 @@ def _unreached(graph: JoinGraph, table: Table, reached: set[str], *, is_heavy: b
         link |= {"parent": str(near_miss.parent), "child": near_miss.table, "child_key": near_miss.columns[0]}
     elif table.time and not context.cutoff:
         reason += ", and without a cutoff it cannot be looked up by time"
-    return Remark(name, reason, f"relationships={[link]!r} with infer=True")
+    return Remark(name, reason, f"relationships={[link]!r}, infer=True")
 
 
 def _last_cutoff(graph: JoinGraph) -> datetime | None:
@@ -123,7 +123,7 @@ def _unseen(graph: JoinGraph, table: Table, last_cutoff: datetime | None) -> Rem
     return Remark(
         name,
         f"by its {table.time}, none of its rows is known before the last cutoff, {last_cutoff}",
-        f"export it as of an earlier time; if it was known, time_columns={ {name: None} } with infer=True",
+        f"export it as of an earlier time; if it was known, time_columns={ {name: None} }, infer=True",
     )
 
 

@@ -207,7 +207,7 @@ class Warehouse:
             if doubt := self._inference.times[table].doubt:
                 raise SchemaError(
                     f"Cannot tell when the rows of {table!r} became known. {doubt} "
-                    f"To name its time column, use time_columns={{{table!r}: ...}} with infer=True, "
+                    f"To name its time column, use time_columns={{{table!r}: ...}}, infer=True, "
                     "or `time` in the configuration file."
                 )
 

@@ -82,15 +82,17 @@ def test_copies_of_a_variable_count_once():
     assert model.weights.tolist() == pytest.approx([1], abs=0.02)
 
 
-def test_shapley_values_add_up_to_the_log_odds():
+def test_importances_are_the_mean_absolute_shapley_values():
     columns, y = sample(4000, 4, 0)
     model, parts, _ = fit(columns, Target.of_classes(y > 1))
     parts = [parts[k] for k in model.variables]
-    terms = np.array([table[part_of] for table, part_of in zip(model.shapley, parts, strict=True)])
+    tables = zip(model.weights, model.log_probabilities, parts, strict=True)
+    terms = np.array([weight * (table[part_of, 1] - table[part_of, 0]) for weight, table, part_of in tables])
+    terms -= terms.mean(axis=1, keepdims=True)
     posterior = model.probabilities(parts, len(y)) * (1 + model.smoothing) - model.smoothing / 2
     log_odds = np.log(posterior[:, 1] / posterior[:, 0])
-    np.testing.assert_allclose(terms[:, :, 1].sum(axis=0), log_odds - log_odds.mean(), atol=1e-5)
-    sizes = np.abs(terms[:, :, 1]).mean(axis=1)
+    np.testing.assert_allclose(terms.sum(axis=0), log_odds - log_odds.mean(), atol=1e-5)
+    sizes = np.abs(terms).mean(axis=1)
     np.testing.assert_allclose(model.importances, sizes / sizes.sum(), atol=1e-6)
     assert model.variables == (0, 1, 2, 3)
 

@@ -120,7 +120,7 @@ def verify(
         Text, Option(metavar="URL", help="postgresql://..., trino://..., a Spark master... Default: SOURCE.")
     ] = None,
     dialect: Annotated[Text, Option(metavar="NAME", help=f"{DIALECTS}, if the URL does not tell.")] = None,
-    upload: Annotated[bool, Option("--upload", help="Copy SOURCE to temporary tables there first.")] = False,
+    upload: Annotated[bool, Option("--upload", help="Copy SOURCE there, and drop it after.")] = False,
     schema_only: Annotated[
         bool, Option("--schema-only", help="Only check that SOURCE has the tables and columns needed.")
     ] = False,

@@ -1,14 +1,23 @@
 """What a dialect may say about itself. Whatever it leaves out is as on DuckDB, translated by sqlglot."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlfe.compiler.dialects.rewriting import Rules
+from sqlfe.compiler.syntax import Sql
 from sqlfe.errors import FormulaError
 from sqlfe.limits import Limit
 
 PLAIN_NAME = re.compile("[a-z_][a-z0-9_]*")
+
+
+class RowPacking(NamedTuple):
+    """`packed` makes one column of a star, and `unpacked` spreads it out again from the named step."""
+
+    packed: Callable[[Sql], Sql]
+    unpacked: Callable[[str], Sql]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +37,8 @@ class Dialect:
     keeps_steps: bool = False
     # Whether an export hands back the root's columns as a star, even where it knows their names.
     keeps_star: bool = False
-    # Whether a row of unknown columns travels as one value, for want of a way to leave some out of a star.
-    packs_rows: bool = False
+    # How a row of unknown columns travels as one value, for want of a way to leave some out of a star.
+    row_packing: RowPacking | None = None
     # Whether a name without quotes is stored in upper case.
     folds_to_upper: bool = False
     # Words that need quotes, besides those that sqlglot lists.

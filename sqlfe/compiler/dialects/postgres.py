@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from sqlfe import limits
 from sqlfe.compiler.dialects import shared
-from sqlfe.compiler.dialects.base import Dialect
+from sqlfe.compiler.dialects.base import Dialect, RowPacking
 from sqlfe.compiler.dialects.patterns import parsing
 from sqlfe.compiler.dialects.rewriting import Rules, counts_microseconds, verbatim
 from sqlfe.compiler.syntax import Sql, column, fill, identifier, literal
@@ -42,11 +42,11 @@ _PACKED_ROW = "__own"
 _NEEDS_ESCAPE = re.compile(r"[\\\x00-\x1f]")
 
 
-def packed(star: Sql) -> Sql:
+def _packed(star: Sql) -> Sql:
     return exp.Alias(this=fill("CAST($row AS RECORD)", "postgres", row=star), alias=identifier(_PACKED_ROW))
 
 
-def unpacked(step: str) -> Sql:
+def _unpacked(step: str) -> Sql:
     return fill("($row).*", "postgres", row=column(_PACKED_ROW, step))
 
 
@@ -119,4 +119,4 @@ _RULES: Rules = {
     exp.StrToTime: parsing("YYYY YY MM DD HH24 HH12 MI SS US AM Mon Month DDD TZH:TZM", _parsed, '"{}"'),
 }
 
-POSTGRES = Dialect("postgres", _FORMS, _OPERATORS, _RULES, packs_rows=True, longest_name=63)
+POSTGRES = Dialect("postgres", _FORMS, _OPERATORS, _RULES, row_packing=RowPacking(_packed, _unpacked), longest_name=63)

@@ -78,10 +78,9 @@ def validated(
     column_sets: Sequence[Sequence[Node]],
     *,
     held: Labelled | None = None,
-    model: object = "trees",
     seed: int = 0,
 ) -> Scores | None:
-    """Scores of a model on each set of formulas. None if the rows are too few or too alike to tell.
+    """Scores of boosted trees on each set of formulas. None if the rows are too few or too alike to tell.
 
     The models learn from `labelled` and are scored on `held`. Without `held`, they are scored on the
     latest rows of `labelled` or, if its cutoffs do not allow that, on each fold of its entities in turn.
@@ -94,7 +93,7 @@ def validated(
     formulas = list(dict.fromkeys(formula for columns in column_sets for formula in columns))
     if held is not None or parts.rule == "time":
         parts = parts._replace(learning=parts.learning.take(slice(MAX_ROWS)))
-        return held_out(parts, Evaluator(parts.learning.examples).values(formulas), column_sets, model, seed)
+        return held_out(parts, Evaluator(parts.learning.examples).values(formulas), column_sets, "trees", seed)
     labelled = labelled.take(slice(MAX_ROWS))
     values, folds = Evaluator(labelled.examples).values(formulas), labelled.groups % _FOLDS
     metric = metrics.metric_of(labelled.y, len(labelled.classes))
@@ -103,7 +102,7 @@ def validated(
         rows = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         learned, unseen = ({f: column.take(part) for f, column in values.items()} for part in rows)
         predicted[:, rows[1]] = _predicted(
-            labelled.take(rows[0]), learned, unseen, len(rows[1]), column_sets, metric, model, seed
+            labelled.take(rows[0]), learned, unseen, len(rows[1]), column_sets, metric, "trees", seed
         )
     # A model without columns knows only its folds' mean, which is lowest where the held rows' is highest.
     predicted[[not columns for columns in column_sets]] = models.constant(labelled, metric)

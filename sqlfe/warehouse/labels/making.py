@@ -150,7 +150,7 @@ def _why_empty(wh: Warehouse, link: Relationship, last_cutoff: datetime, active_
         if not wh.engine.count(existing):
             return (
                 f"by {entity}.{time}, no row exists before the last cutoff, {last_cutoff}. If that is not "
-                f"when its rows came to exist, connect with time_columns={ {entity: None} } and infer=True."
+                f"when its rows came to exist, connect with time_columns={ {entity: None} }, infer=True."
             )
     if active_within:
         return f"no row of {entity} has an event in {link.child} within {active_within} before any cutoff."
