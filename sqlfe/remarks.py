@@ -6,15 +6,21 @@ _LEFT_OUT = "left out: "
 
 
 class Remark(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """`remedy` is the line that lets in what was left out."""
+    """`remedy` is the line that changes it. One that can do harm is right only `when` this holds."""
 
     subject: str
     reason: str
     remedy: str = ""
+    when: str = ""
 
     @classmethod
     def left_out(cls, subject: str, cause: str, remedy: str) -> "Remark":
         return cls(subject, _LEFT_OUT + cause, remedy)
+
+    @property
+    def lead(self) -> str:
+        """The words before the remedy."""
+        return f"Only if {self.when}" if self.when else "To let it in"
 
     @property
     def cause(self) -> str:

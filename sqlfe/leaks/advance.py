@@ -41,7 +41,9 @@ def plans(case: Case) -> Iterator[Verdict]:
             elif names_a_plan(column.name) and start is not None and _was_never_moved(start, stamp):
                 reason = "is taken for a plan that was known with its row."
                 remedy = f"known_at={ {f'{table.name}.{column.name}': column.name}!r}"
-                yield noted(table.name, column.name, reason, remedy, in_advance=True)
+                yield noted(
+                    table.name, column.name, reason, remedy, "it is written or changed later", in_advance=True
+                )
 
 
 def _names_its_row(

@@ -39,10 +39,16 @@ def withheld(table: str, column: str | None, reason: str, remedy: str | None = N
     return Verdict(table, column, {"withheld": reason}, remark)
 
 
-def noted(table: str, column: str | None, reason: str, remedy: str = "", **changes: Any) -> Verdict:
-    return Verdict(
-        table, column, changes, Remark(table if column is None else f"{table}.{column}", reason, remedy)
-    )
+def noted(
+    table: str,
+    column: str | None,
+    reason: str,
+    remedy: str = "",
+    when: str = "it was known sooner",
+    **changes: Any,
+) -> Verdict:
+    subject = table if column is None else f"{table}.{column}"
+    return Verdict(table, column, changes, Remark(subject, reason, remedy, when if remedy else ""))
 
 
 def trusting(subject: str) -> str:

@@ -51,9 +51,14 @@ def later_times(case: Case) -> Iterator[Verdict]:
             remedy = (
                 f"known_at={ {f'{table.name}.{stamp.name}': case.clock(table)}!r}"
                 if case.clock(table)
-                else f"time_columns={ {table.name: stamp.name}!r}"
+                else f"time_columns={ {table.name: stamp.name}!r}, infer=True"
             )
-            yield noted(table.name, stamp.name, reason, remedy)
+            when = (
+                "it is a plan, fixed when its row is made"
+                if case.clock(table)
+                else "its rows appear only then"
+            )
+            yield noted(table.name, stamp.name, reason, remedy, when)
 
 
 def _stamp(case: Case, table: Table, column: Field, sample: Sample, start: np.ndarray | None) -> Stamp | None:

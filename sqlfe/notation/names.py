@@ -76,7 +76,7 @@ def clock(scope: Scope) -> Column:
     if scope.clock is None:
         raise FormulaError(
             f"The rows of {scope.table!r} have no time. "
-            f"Declare one with time_columns={{{scope.table!r}: ...}}."
+            f"Declare one with time_columns={{{scope.table!r}: ...}}, infer=True."
         )
     return scope.clock
 

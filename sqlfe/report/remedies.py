@@ -3,6 +3,7 @@
 import ast
 import shlex
 
+LET_IN = "Let in only what you know was recorded before each cutoff, and never changed."
 # The keywords that an option stands for, with that option.
 _SAME = "as_of cutoff database earlier entity exclude horizon incremental known_at on rows start_from"
 OPTIONS = {

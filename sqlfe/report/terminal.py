@@ -11,7 +11,7 @@ from rich.text import Text
 from sqlfe.features.records import Holdout
 from sqlfe.remarks import Remark
 from sqlfe.report.overview import Overview, TableFacts
-from sqlfe.report.remedies import as_options
+from sqlfe.report.remedies import LET_IN, as_options
 from sqlfe.report.summary import Ranked, Summary
 from sqlfe.report.verdict import METRICS
 from sqlfe.text import counted, printable
@@ -45,8 +45,10 @@ def findings(summary: Summary, top: int) -> Iterator[RenderableType]:
         yield _ranking(rows[:top], summary)
     yield ""
     yield from remarks("Left out", "bold red", summary.left_out)
+    if summary.left_out:
+        yield LET_IN
     yield from remarks("Suspected leak", "bold red", summary.suspects)
-    yield from remarks("Caution", "yellow", summary.cautions, lead="To change that")
+    yield from remarks("Caution", "yellow", summary.cautions)
     yield from remarks("Skipped", "dim", summary.skipped)
     for note in summary.notes:
         yield Text.assemble(("Note: ", "cyan"), plain(note))
@@ -102,16 +104,12 @@ def _facts(table: TableFacts, columns: bool) -> Table:
 
 
 def remarks(
-    heading: str,
-    style: str,
-    items: Sequence[Remark],
-    most: int | None = _MAX_REMARKS,
-    lead: str = "To let it in",
+    heading: str, style: str, items: Sequence[Remark], most: int | None = _MAX_REMARKS
 ) -> Iterator[Text | str]:
     for item in items[:most]:
         yield Text.assemble((f"{heading}: ", style), plain(item.subject, "bold"), plain(f": {item.reason}"))
         if item.remedy:
-            yield f"  {lead}: {printable(as_options(item.remedy) or item.remedy)}"
+            yield f"  {item.lead}: {printable(as_options(item.remedy) or item.remedy)}"
     if most and len(items) > most:
         yield Text(f"{heading}: {len(items) - most:,} more, listed by --json and in the report.", style)
 

@@ -14,6 +14,8 @@ def test_the_demo_finds_churn_creates_its_view_and_can_run_again(command, folder
     leaks = {"customers.lifetime_value", "customers.last_order_at"}
     assert {remark.subject for remark in features.findings.suspected} == leaks
     assert all(f"To let it in: --trust {leak}" in printed for leak in leaks)
+    assert "Let in only what you know" in printed
+    assert "Only if it is a plan, fixed when its row is made: --known-at orders.delivered_at=" in printed
     assert features.names[0] in printed and f"{holdout.with_features:.3f} with them" in printed
     with duckdb.connect("sqlfe-demo/shop.duckdb") as connection:
         view, labels = connection.table("churn_features"), connection.table("labels")

@@ -131,8 +131,7 @@ def test_a_table_dated_by_days_says_that_the_day_must_end():
         ("known_at={'orders.rating': 'rated_at'}", "--known-at orders.rating=rated_at"),
         ("trust=['a.$(b)', 'c']", "--trust 'a.$(b)' --trust c"),
         (
-            "relationships=[{'parent': 'a', 'child': 'b', 'parent_key': 'id', 'child_key': 'a'}]"
-            ", infer=True",
+            "relationships=[{'parent': 'a', 'child': 'b', 'parent_key': 'id', 'child_key': 'a'}], infer=True",
             "--link b.a=a.id",
         ),
         ("cutoff=False", "--no-cutoff"),

@@ -119,4 +119,6 @@ _RULES: Rules = {
     exp.StrToTime: parsing("YYYY YY MM DD HH24 HH12 MI SS US AM Mon Month DDD TZH:TZM", _parsed, '"{}"'),
 }
 
-POSTGRES = Dialect("postgres", _FORMS, _OPERATORS, _RULES, row_packing=RowPacking(_packed, _unpacked), longest_name=63)
+POSTGRES = Dialect(
+    "postgres", _FORMS, _OPERATORS, _RULES, row_packing=RowPacking(_packed, _unpacked), longest_name=63
+)

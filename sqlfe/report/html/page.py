@@ -22,7 +22,7 @@ from sqlfe.formula.nodes import Node
 from sqlfe.report import verdict
 from sqlfe.report.html import charts, diagram
 from sqlfe.report.html.slicing import sliced
-from sqlfe.report.remedies import as_options
+from sqlfe.report.remedies import LET_IN, as_options
 from sqlfe.report.summary import summarize
 from sqlfe.text import counted, without_passwords
 from sqlfe.warehouse import Warehouse
@@ -132,6 +132,7 @@ def _template() -> Template:
         "charts": charts,
         "diagram": diagram,
         "verdicts": verdict,
+        "LET_IN": LET_IN,
         "style": Markup(style),
         "script": Markup(script),
         "script_hash": b64encode(sha256(script.encode()).digest()).decode(),

@@ -93,7 +93,9 @@ def validated(
     formulas = list(dict.fromkeys(formula for columns in column_sets for formula in columns))
     if held is not None or parts.rule == "time":
         parts = parts._replace(learning=parts.learning.take(slice(MAX_ROWS)))
-        return held_out(parts, Evaluator(parts.learning.examples).values(formulas), column_sets, "trees", seed)
+        return held_out(
+            parts, Evaluator(parts.learning.examples).values(formulas), column_sets, "trees", seed
+        )
     labelled = labelled.take(slice(MAX_ROWS))
     values, folds = Evaluator(labelled.examples).values(formulas), labelled.groups % _FOLDS
     metric = metrics.metric_of(labelled.y, len(labelled.classes))
