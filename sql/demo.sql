@@ -144,11 +144,9 @@ CREATE TABLE labels AS
 SELECT
     customer_id,
     as_of::DATE AS as_of,
-    date_diff('month', any_value(signed_up_at), as_of)::INTEGER AS tenure_months,
     NOT bool_or(ordered_at >= as_of) AS churned
 FROM generate_series(TIMESTAMP '2024-07-01', TIMESTAMP '2025-05-01', INTERVAL 2 MONTH) AS cutoffs(as_of)
 JOIN orders ON ordered_at >= as_of - INTERVAL 45 DAY AND ordered_at < as_of + INTERVAL 60 DAY
-JOIN customers USING (customer_id)
 GROUP BY customer_id, cutoffs.as_of
 HAVING bool_or(ordered_at < as_of)
 ORDER BY as_of, customer_id;

@@ -6,7 +6,6 @@ WITH labels_rows AS NOT MATERIALIZED (
   SELECT
     labels.customer_id,
     labels.as_of,
-    labels.tenure_months,
     labels.churned,
     customers.customer_id AS _customers_customer_id,
     CAST(labels.as_of AS TIMESTAMP) AS _cutoff,
@@ -181,7 +180,6 @@ WITH labels_rows AS NOT MATERIALIZED (
 SELECT
   labels_rows.customer_id,
   labels_rows.as_of,
-  labels_rows.tenure_months,
   labels_rows.churned,
   -- The days since the latest row of sessions.
   sessions_totals.days_since_last_sessions AS days_since_last_session,

@@ -14,6 +14,8 @@ from sqlfe.output import PathLike, is_same_file, local, staged
 
 Run = Callable[[Sql | str], list[tuple]]
 
+# The comment by which an output is told from the warehouse's own tables.
+MARK = "Written by sqlfe."
 _DATABASES = (
     "SELECT database_name, path, readonly, database_name = current_database() FROM duckdb_databases()"
 )
@@ -57,7 +59,7 @@ def writable(run: Run, database: PathLike | None, *, owns_connection: bool) -> I
 
 
 def create(run: Run, catalog: str, name: exp.Table, query: Sql, kind: str, *, overwrite: bool) -> exp.Table:
-    """One statement, so a failure leaves what was there."""
+    """Created in one statement, so a failure leaves what was there."""
     if name.catalog:
         raise OutputError(f"Write {name.name!r} as name or schema.name, and give its file with `database`.")
     schema = name.db or run(fill(_DEFAULT_SCHEMA, catalog=literal(catalog)))[0][0]
@@ -69,6 +71,7 @@ def create(run: Run, catalog: str, name: exp.Table, query: Sql, kind: str, *, ov
         )
     place = table(catalog, schema, name.name)
     run(exp.Create(this=place, kind=kind, expression=query, replace=overwrite))
+    run(exp.Comment(this=place, kind=kind, expression=literal(MARK)))
     return place
 
 

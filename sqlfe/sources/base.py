@@ -33,6 +33,8 @@ class Source(ABC):
     """One table, wherever it is kept. One that `is_optional` is skipped, with a note, if it is unreadable."""
 
     is_optional = False
+    # Whether sqlfe computed it. Read as an input, its copy of the target would leak.
+    is_output = False
 
     @abstractmethod
     def open(self, name: str, into: Opening) -> exp.Table:

@@ -128,8 +128,13 @@ def _add_tables(
     )
     limits.check(limits.TABLES, len(names), "The source")
     refuse_clashes(names, "The source has tables")
+    has_inputs = not all(source.is_output for _, source in contents.tables)
     for name, source in contents.tables:
         if name not in names:
+            continue
+        if source.is_output and has_inputs and wanted is None and not into.hints.mentions(name):
+            text = "sqlfe computed it from the other tables. To read it, list it in tables=[...]."
+            catalog.notes.append(Note("skipped", name, (), text))
             continue
         try:
             opened[name] = source, _open(name, source, into)

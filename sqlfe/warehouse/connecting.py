@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import structs
+from sqlglot import exp
 
 from sqlfe.config import Configuration, TableSection, is_configuration, read_configuration
 from sqlfe.errors import FormatError, SchemaError, SourceError
@@ -18,7 +19,7 @@ from sqlfe.sources.formats.hints import Hints
 from sqlfe.sources.locating import shareable
 from sqlfe.sources.opening import open_source
 from sqlfe.sources.queries import define, parse_query
-from sqlfe.warehouse.declarations import Declarations, Links, declare, listed_links, resolve_links
+from sqlfe.warehouse.declarations import Declarations, Links, as_link, declare, listed_links, resolve_links
 from sqlfe.warehouse.labels.making import make_labels
 from sqlfe.warehouse.preparing import prepare
 from sqlfe.warehouse.warehouse import Warehouse
@@ -102,7 +103,7 @@ def _open(
     can_reopen: bool,
 ) -> Warehouse:
     timed = [f"{table}.{name}" for table, name in stated["time_columns"].items() if name is not None]
-    hints = Hints(formats, stated["roles"], timed)
+    hints = Hints(formats, stated["roles"], timed, _named(file, stated))
     settings = {name: getattr(file, name) for name in ("memory_limit", "threads", "temp_directory")}
     catalog = open_source(source, file.include, settings, spark, hints)
     try:
@@ -142,6 +143,17 @@ def _open(
     except BaseException:
         catalog.close()
         raise
+
+
+def _named(file: Configuration, stated: dict[str, Any]) -> list[str]:
+    """The tables and columns that are declared or queried."""
+    named = [*file.tables, *stated["time_columns"], *stated["keys"], *stated["known_at"]]
+    named += [path for key in stated["shared_keys"] for path in key]
+    named += [name for link in map(as_link, stated["relationships"]) for name in (link.parent, link.child)]
+    named += [
+        part.name for name, sql in file.queries.items() for part in parse_query(name, sql).find_all(exp.Table)
+    ]
+    return named
 
 
 def _older(catalog: Catalog, now: Warehouse, hints: Hints) -> Warehouse:

@@ -80,13 +80,17 @@ def resolve_key(catalog: Catalog, table: str, key: str | Sequence[str]) -> tuple
     return columns
 
 
-def _link(catalog: Catalog, given: Any) -> Relationship:
+def as_link(given: Any) -> Relationship:
     try:
-        link = given if isinstance(given, Relationship) else Relationship(**given)
+        return given if isinstance(given, Relationship) else Relationship(**given)
     except TypeError as error:
         raise SchemaError(
             f"A relationship needs parent, child, parent_key and child_key. Got {given!r}."
         ) from error
+
+
+def _link(catalog: Catalog, given: Any) -> Relationship:
+    link = as_link(given)
     parent, child = catalog.table_name(link.parent), catalog.table_name(link.child)
     parent_key, child_key = (
         resolve_key(catalog, parent, link.parent_key),

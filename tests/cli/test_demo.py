@@ -21,6 +21,9 @@ def test_the_demo_finds_churn_creates_its_view_and_can_run_again(command, folder
         view, labels = connection.table("churn_features"), connection.table("labels")
         assert view.columns == labels.columns + features.names
         assert len(view.fetchall()) == len(labels)
+    with sqlfe.connect("sqlfe-demo/shop.duckdb") as wh:
+        assert features.check(wh, rows="customers", as_of="now") == []
+        assert "churn_features" not in wh.tables
     assert [feature["name"] for feature in command("demo --json").json["features"]] == features.names
 
 

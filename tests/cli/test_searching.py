@@ -84,15 +84,15 @@ def test_the_new_settings_reach_the_search_from_options_and_from_a_file(command,
     (folder / "runs").mkdir()
     (folder / "runs/run.toml").write_text(
         'source = "../shop.duckdb"\n[discover]\ntable = "labels"\ntarget = "churned"\ncutoff = false\n'
-        'entity = ["customer_id", "as_of"]\nweight = "tenure_months"\nmax_features = "all"\n'
+        'entity = ["customer_id", "as_of"]\nweight = "worth"\nmax_features = "all"\n'
         'start_from = "../features.json"\ntrust = ["a.b"]\n'
     )
     command("discover runs/run.toml --out out --trust c.d", status=1)
     line = f"discover {CHURN.replace('--cutoff as_of', '--no-cutoff')} --trust a.b --trust c.d --start-from ."
-    command(f"{line} --entity customer_id,as_of --weight tenure_months --max-features all", status=1)
+    command(f"{line} --entity customer_id,as_of --weight worth --max-features all", status=1)
     assert calls == 2 * [
         {"table": "labels", "target": "churned", "cutoff": False, "entity": ["customer_id", "as_of"]}
-        | {"weight": "tenure_months", "max_features": None, "start_from": sqlfe.load("features.json")}
+        | {"weight": "worth", "max_features": None, "start_from": sqlfe.load("features.json")}
         | {"trust": ["a.b", "c.d"], "stages": None}
     ]
 
@@ -195,7 +195,7 @@ def test_a_failure_while_writing_leaves_no_file(command, folder, monkeypatch):
     [
         ("--table lables", 1, "Did you mean 'labels'?"),
         ("--target chruned", 1, "Did you mean 'churned'?"),
-        ("--cutoff tenure_months", 1, "Cast it to a date"),
+        ("--cutoff customer_id", 1, "Cast it to a date"),
         ("--where churned", 1, "one"),
         ("--stages guded", 1, "Did you mean 'guided'?"),
         ("--stages trees --windows 7d", 1, "--windows applies to none"),

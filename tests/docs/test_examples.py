@@ -112,4 +112,4 @@ def test_scale_without_a_cluster(follow, tmp_path):
         for name in ("labels", "customers", "tickets"):
             shop.table(name).to_parquet(f"lake/{name}.parquet")
     left = follow("docs/scale.md", most=1)
-    assert pq.read_table("features.parquet").shape == (left["wh"].rows("labels"), 4 + len(left["features"]))
+    assert pq.read_table("features.parquet").shape == (left["wh"].rows("labels"), 3 + len(left["features"]))

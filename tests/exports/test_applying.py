@@ -242,3 +242,18 @@ def test_a_new_process_loads_and_applies_without_the_search(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert printed.stdout == f"[5.0, 11.0, 0.0, 1.0]\nset()\n{shop.features().to_sql()}"
+
+
+@pytest.mark.parametrize("make", ["to_view", "to_table"])
+def test_an_output_is_no_input_unless_it_is_asked_for(tmp_path, make):
+    path = tmp_path / "shop.duckdb"
+    with duckdb.connect(path) as connection:
+        connection.execute("CREATE TABLE users AS SELECT range AS id, range % 2 AS gone FROM range(4)")
+    with sqlfe.connect(path) as wh:
+        getattr(sqlfe.define(wh, table="users", features={"x": "gone + 1"}), make)(wh, "out")
+    with sqlfe.connect(path) as wh:
+        assert (wh.tables, [note.table for note in wh.left_out]) == (["users"], ["out"])
+    link = {"parent": "users", "child": "out", "parent_key": "id", "child_key": "id"}
+    for asked in ({"tables": ["out", "users"]}, {"keys": {"out": "id"}}, {"relationships": [link]}):
+        with sqlfe.connect(path, **asked) as wh:
+            assert wh.rows("out") == 4

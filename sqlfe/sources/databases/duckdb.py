@@ -7,15 +7,16 @@ from sqlglot import exp
 
 from sqlfe.compiler.syntax import identifier, literal, table
 from sqlfe.engines.duckdb import DuckDBEngine
+from sqlfe.engines.duckdb_output import MARK
 from sqlfe.errors import EngineError, SourceError
 from sqlfe.sources.base import Contents, Opening
 from sqlfe.sources.databases.tables import Constraint, DatabaseTable, database_contents
 
 _TABLES = """
-    SELECT schema_name, name, schema_name = current_schema() OR database_name = 'temp', database_name
+    SELECT schema_name, name, schema_name = current_schema() OR database_name = 'temp', database_name, comment
     FROM (
-        SELECT database_name, schema_name, table_name AS name FROM duckdb_tables() WHERE NOT internal
-        UNION ALL SELECT database_name, schema_name, view_name FROM duckdb_views() WHERE NOT internal
+        SELECT database_name, schema_name, table_name AS name, comment FROM duckdb_tables() WHERE NOT internal
+        UNION ALL SELECT database_name, schema_name, view_name, comment FROM duckdb_views() WHERE NOT internal
     )
     WHERE database_name IN (current_database(), 'temp')
     ORDER BY database_name = 'temp', schema_name, name
@@ -32,6 +33,10 @@ _CONSTRAINTS = """
 @dataclass
 class DuckDBTable(DatabaseTable):
     database: str
+    comment: str | None
+
+    def __post_init__(self) -> None:
+        self.is_output = self.comment == MARK
 
     def open(self, name: str, into: Opening) -> exp.Table:
         place = table(self.database, self.schema, self.name)

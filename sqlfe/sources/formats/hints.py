@@ -9,8 +9,14 @@ from sqlfe.sources.names import folded
 
 
 class Hints:
+    """`named` holds the other tables, and "table.column"s, that declarations speak of."""
+
     def __init__(
-        self, formats: Mapping[str, str], roles: Mapping[str, str], times: Iterable[str] = ()
+        self,
+        formats: Mapping[str, str],
+        roles: Mapping[str, str],
+        times: Iterable[str] = (),
+        named: Iterable[str] = (),
     ) -> None:
         for path, name in formats.items():
             if not isinstance(name, str) or (name not in FORMATS and "%" not in name):
@@ -21,6 +27,10 @@ class Hints:
         self._formats = {folded(str(path)): name for path, name in formats.items()}
         self._roles = {folded(str(path)): role for path, role in roles.items()}
         self._roles |= {folded(path): Role.TIME for path in times}
+        self._named = {*self._formats, *self._roles, *(folded(str(path)) for path in named)}
+
+    def mentions(self, table: str) -> bool:
+        return any(f"{path}.".startswith(f"{folded(table)}.") for path in self._named)
 
     def format(self, table: str, name: str) -> str | None:
         return self._formats.get(folded(f"{table}.{name}"))

@@ -67,7 +67,7 @@ def make_labels(
     wh.require_time_rules([link.parent, events])
     if events not in wh.time_columns:
         raise TaskError(
-            f"Table {events!r} has no time column. Name one with time_columns={{{events!r}: ...}}, infer=True."
+            f"Table {events!r} has no time column. Pass time_columns={{{events!r}: ...}}, infer=True."
         )
     if name.casefold() in map(str.casefold, wh.tables):
         raise TaskError(f"There is already a table {name!r}. Choose another with name=...")
