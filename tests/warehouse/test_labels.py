@@ -28,7 +28,12 @@ def shop(seed=0, by_day=False):
 @pytest.mark.parametrize("by_day", [False, True])
 @pytest.mark.parametrize("active_days", [None, 10])
 @pytest.mark.parametrize(
-    ("label", "answer"), [("count(*) = 0", lambda v: not v), ("max(amount)", lambda v: max(v, default=None))]
+    ("label", "answer"),
+    [
+        ("count(*) = 0", lambda v: not v),
+        ("max(amount)", lambda v: max(v, default=None)),
+        ("sum(amount)", sum),
+    ],
 )
 def test_labels_equal_a_plain_loop(by_day, active_days, label, answer):
     users, orders, wh = shop(1, by_day)
@@ -104,14 +109,33 @@ def test_only_one_sound_select_makes_a_table(sql):
         shop()[2].with_table("t", sql)
 
 
+@pytest.mark.parametrize(
+    ("label", "quiet"),
+    [
+        ("sum(amount) < 5", True),
+        ("sum(amount) FILTER (amount > 3) / 100", 0),
+        ("ln(1 + sum(amount))", 0),
+        ("bool_or(amount > 3)", False),
+        ("count_if(amount > 3)", 0),
+        ("coalesce(sum(amount), -1)", -1),
+        ("sum(amount) IS NULL", True),
+        ("sum(amount) / count(*)", None),
+        ("ln(sum(amount + 1))", None),
+    ],
+)
+def test_the_label_of_an_entity_without_events(label, quiet):
+    made = sqlfe.make_labels(shop()[2], entity="users", events="orders", label=label, horizon="14d")
+    assert {row["label"] for row in read(made, "labels").to_pylist() if row["user_id"] == 7} == {quiet}
+
+
 def test_null_labels_and_entities_without_a_time_get_cautions():
     def cautions(wh, label):
         made = sqlfe.make_labels(wh, entity="users", events="orders", label=label, horizon="14d")
         return " ".join(note.text for note in made.notes if note.topic == "caution")
 
     wh = shop()[2]
-    assert not cautions(wh, "coalesce(sum(amount), 0)")
-    assert "which are not learned from" in cautions(wh, "sum(amount)")
+    assert not cautions(wh, "sum(amount)")
+    assert "which are not learned from" in cautions(wh, "avg(amount)")
     undated = sqlfe.connect({"users": pa.table({"id": range(8)}), "orders": pa.table(read(wh, "orders"))})
     assert "even before it existed" in cautions(undated, "count(*)")
 

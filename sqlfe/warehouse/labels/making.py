@@ -18,7 +18,7 @@ from sqlfe.formula.operator import Kind
 from sqlfe.schema import Field, Period, Relationship, Role, Schema, Storage, Table
 from sqlfe.sources.catalog import match
 from sqlfe.sources.notes import Note
-from sqlfe.warehouse.labels import schedules
+from sqlfe.warehouse.labels import outcomes, schedules
 from sqlfe.warehouse.warehouse import Warehouse
 
 CUTOFF = "cutoff"
@@ -55,10 +55,11 @@ def make_labels(
     """`wh` with a table `name` that holds the entity's key, `cutoff` and `target`.
 
     `label` is a SQL aggregate over the entity's `events` from the cutoff up to, but not including, the
-    cutoff plus `horizon`, such as "count(*) = 0". The cutoffs are those listed, or else come `every` so
-    often (each horizon by default) from `start`. One whose horizon runs past `complete_until`, by default
-    the last event that is no stray, is dropped. `horizon` and `every` may be calendar months, such as
-    "1 month". `active_within` keeps only the entities with an event that recently.
+    cutoff plus `horizon`, such as "count(*) = 0". A sum of no events is 0. The cutoffs are those listed,
+    or else come `every` so often (each horizon by default) from `start`. One whose horizon runs past
+    `complete_until`, by default the last event that is no stray, is dropped. `horizon` and `every` may be
+    calendar months, such as "1 month".
+    `active_within` keeps only the entities with an event that recently.
     `via` names the events' key when they have several links to the entity. If the entities have no
     table, `entity` is their key in `events`, and each exists from its first event.
     """
@@ -95,7 +96,7 @@ def make_labels(
         raise TaskError(
             f"No cutoff has a whole horizon of {length} within the events, which run from {first} to {last}."
         )
-    query = _query(wh, link, windows, _aggregate(label), target, only_active=recent is not None)
+    query = _query(wh, link, windows, outcomes.outcome(label), target, only_active=recent is not None)
     dropped = (
         f" {len(wanted) - len(kept)} more are dropped, as their horizon runs past {last}."
         if kept != wanted
@@ -191,15 +192,6 @@ def _link(wh: Warehouse, entity: str, events: str, via: str | Sequence[str] | No
         keys = " or ".join(str(link.child_key) for link in links)
         raise TaskError(f"Say how {events!r} leads to {entity!r}: via must be {keys}.")
     return fitting[0]
-
-
-def _aggregate(label: str) -> Sql:
-    tree = syntax.user_sql(label, "label")
-    if not tree.find(exp.AggFunc, exp.Anonymous):
-        raise TaskError(
-            f"The label {label!r} must aggregate the events, as in 'count(*) = 0' or 'sum(amount)'."
-        )
-    return tree
 
 
 def _timestamp(moment: datetime) -> Sql:
