@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from msgspec import structs
+
 from sqlfe.api.feature_set import FeatureSet
 from sqlfe.durations import Duration
 from sqlfe.errors import TaskError
+from sqlfe.features.records import last_searched
 from sqlfe.formula.context import Context
 from sqlfe.question import ask
 from sqlfe.search.options import MaxFeatures, Options, Stages
 from sqlfe.search.running import search
+from sqlfe.search.selection.evaluation import last_cutoff
 from sqlfe.warehouse import Warehouse
 
 
@@ -70,7 +74,11 @@ def discover(
     if start_from is not None:
         _require_same_rows(start_from.context, question.context)
     found = search(wh, question, options, () if start_from is None else start_from.features)
-    return FeatureSet(found.context, found.features, found.native, found.findings)
+    until = last_searched(
+        last_cutoff(wh, question), start_from.findings.searched_until if start_from else None
+    )
+    findings = structs.replace(found.findings, searched_until=until)
+    return FeatureSet(found.context, found.features, found.native, findings)
 
 
 def _require_same_rows(before: Context, now: Context) -> None:

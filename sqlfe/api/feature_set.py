@@ -213,7 +213,8 @@ class FeatureSet(Contents):
         return verification.verify(job, on, dialect, tables, upload)
 
     def evaluate(self, wh: Warehouse, *, where: str | None = None) -> Holdout:
-        """The score with and without the features, on the labelled rows that pass `where`.
+        """The score with and without the features, on the labelled rows that pass `where`: by default, those
+        that are later than all that the search had.
 
         A model is fitted on the labelled rows before them. If there are none, they are split as in a search.
         """
@@ -258,7 +259,8 @@ class FeatureSet(Contents):
         `method` is "part", "label", "dummies", "information", "rank", "standard" or "minmax". The last
         three suit numbers only, and give categories dummies, unless `categories` names another method.
         """
-        columns, findings = self.features + self.native, Findings(self.findings.task, self.findings.classes)
+        columns, found = self.features + self.native, self.findings
+        findings = Findings(found.task, found.classes, searched_until=found.searched_until)
         recoded = recoding.recoded(self.context, columns, findings.classes, method, categories)
         return FeatureSet(self.context, recoded, findings=findings)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sqlfe.errors import FormulaError, SchemaError, TaskError, suggest
 from sqlfe.features import requirements
-from sqlfe.features.records import Feature, Findings
+from sqlfe.features.records import Feature, Findings, last_searched
 from sqlfe.formula.context import Context
 from sqlfe.formula.names import Namer
 from sqlfe.schema import Field, Schema, Table
@@ -71,7 +71,8 @@ def united_findings(
     """The first set's findings, and the second's warnings of leaks."""
     findings = findings_for(ours, first, both)
     suspected = dict.fromkeys((*findings.suspected, *findings_for(theirs, second, both).suspected))
-    return replace(findings, suspected=tuple(suspected))
+    until = last_searched(ours.searched_until, theirs.searched_until)
+    return replace(findings, suspected=tuple(suspected), searched_until=until)
 
 
 def common_question(first: Context, second: Context, verb: str, rules: Iterable[str]) -> dict[str, Any]:

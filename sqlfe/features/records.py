@@ -172,7 +172,8 @@ class Findings(Record, frozen=True):
     """`rows` were learned from, out of `labelled_rows`. `notes` are sentences for the user.
 
     `entity` and `weight` name the root's columns that grouped and weighed the rows. The `selection`
-    curve counts the features beyond the number that the search `started` from.
+    curve counts the features beyond the number that the search `started` from. `searched_until` is the
+    last cutoff, in days from 1970, among the rows that the features were chosen with.
     """
 
     task: str = ""
@@ -192,8 +193,13 @@ class Findings(Record, frozen=True):
     entity: tuple[str, ...] = ()
     weight: str | None = None
     started: int = 0
+    searched_until: float | None = None
 
     @property
     def enough(self) -> int | None:
         """How many features `max_features="auto"` keeps, if there is a selection curve."""
         return self.started + enough(self.selection) if self.selection else None
+
+
+def last_searched(*days: float | None) -> float | None:
+    return max((day for day in days if day is not None), default=None)

@@ -115,6 +115,22 @@ def test_evaluate_with_one_month_alone_and_with_other_types(mine):
     assert alone.rows == 300 and alone.with_features > 0.75
 
 
+def test_evaluate_scores_what_the_search_never_had_or_says_otherwise(wh, mine, recwarn):
+    stages = [sqlfe.Aggregates(10)]
+    found = sqlfe.discover(wh, **QUESTION, where="as_of <= DATE '2024-04-01'", stages=stages)
+    for features in (found, mine | found):
+        assert features.evaluate(wh) == features.evaluate(wh, where="as_of > DATE '2024-04-01'")
+    assert mine.compare(found, wh).rows == 900 and not recwarn
+    with pytest.warns(UserWarning, match="25% of the scored rows .* up to 2024-04-01") as caught:
+        found.evaluate(wh, where="as_of >= DATE '2024-04-01'")
+    assert caught[0].filename == __file__
+    with pytest.warns(UserWarning, match="100% of the scored rows"):
+        found.evaluate(sqlfe.connect(shop() | {"labels": shop()["labels"].slice(0, 900)}))
+    undated = sqlfe.discover(wh, **QUESTION | {"cutoff": False}, stages=stages, max_features=None)
+    with pytest.warns(UserWarning, match="the 1,800 rows that were searched"):
+        sqlfe.fit_predictor(wh, **QUESTION | {"cutoff": False}, stages=stages).inputs.compare(undated, wh)
+
+
 def test_evaluate_names_what_is_missing(wh, mine):
     for column in ("left", "mood"):
         tables = shop()

@@ -1,7 +1,8 @@
 """Scoring finished feature sets on labelled rows, with no search."""
 
+import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -11,17 +12,19 @@ from msgspec import structs
 
 from sqlfe.compiler import syntax
 from sqlfe.compiler.query import Compiler
-from sqlfe.compiler.syntax import Sql, fill
+from sqlfe.compiler.syntax import Sql, fill, literal
 from sqlfe.errors import SchemaError, TaskError, suggest
 from sqlfe.features.applying import TransformJob
 from sqlfe.features.comparison import Comparison
 from sqlfe.features.contents import Contents
+from sqlfe.features.defining import STAGE
 from sqlfe.features.predictions import Predictions
-from sqlfe.features.records import Holdout, Model
+from sqlfe.features.records import Holdout, Model, last_searched
 from sqlfe.formula.basis import basis
 from sqlfe.formula.context import Context
 from sqlfe.formula.nodes import Node
 from sqlfe.formula.printing import notation
+from sqlfe.question import Question
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.selection import holdout
@@ -29,12 +32,15 @@ from sqlfe.search.selection.holdout import Scores
 from sqlfe.search.task import splitting
 from sqlfe.search.task.labels import Labelled, read_labels
 from sqlfe.warehouse import Warehouse
+from sqlfe.warehouse.samples import in_days
 
 # Other rows are learned from only if they are at least this many for each one that is scored.
 _LEARNING_SHARE = 0.25
 # More are read than a model takes, as the later ones are then left out.
 _ROWS_READ = 4 * holdout.MAX_ROWS
 _SEED = 0
+# Times in days that are closer than this are one time.
+_INSTANT = 1e-6
 
 
 class Trial(NamedTuple):
@@ -43,6 +49,24 @@ class Trial(NamedTuple):
     features: Contents
     context: Context
     column_sets: Sequence[Sequence[Node]]
+
+
+def last_cutoff(wh: Warehouse, question: Question) -> float | None:
+    """Of the question's labelled rows, in days."""
+    context = question.context
+    if not context.cutoff or question.target is None:
+        return None
+    query = syntax.select(
+        {"last": fill("MAX($x)", x=_cutoff_days(wh, context))},
+        syntax.aliased(wh.source(context.root), context.root),
+        where=[fill("$y IS NOT NULL", y=question.target), *filter(None, [question.where])],
+    )
+    return wh.engine.fetch(query)[0][0].as_py()
+
+
+def _cutoff_days(wh: Warehouse, context: Context) -> Sql:
+    name = wh.column_name(context.root, str(context.cutoff))
+    return in_days(syntax.column(name), wh.columns(context.root)[name], wh.engine.dialect)
 
 
 def evaluate(wh: Warehouse, features: Contents, where: str | None) -> Holdout:
@@ -95,7 +119,9 @@ def _scores(wh: Warehouse, asking: Contents, where: str | None, trials: Sequence
                 wh, context, {f"__sqlfe_{n}": formula for n, formula in enumerate(formulas)}, where
             )
             compilers.append(stack.enter_context(job.checked())[0])
-        learning, held, gap = _rows(wh, asking, where)
+        until = last_searched(*(trial.features.findings.searched_until for trial in trials))
+        condition, chosen, total = _chosen(wh, asking, where, until)
+        learning, held, gap = _rows(wh, asking, condition, chosen)
         predicted: list[np.ndarray] = []
         for compiler, (features, _, column_sets) in zip(compilers, trials, strict=True):
             unseen = held and _with(held, compiler)
@@ -106,6 +132,8 @@ def _scores(wh: Warehouse, asking: Contents, where: str | None, trials: Sequence
             if features.findings.model:
                 predicted[-1] = _own_predictions(features, features.findings.model, scores)
     assert scores
+    if seen := _seen(scores.held, total, until, [trial.features for trial in trials]):
+        warnings.warn(f"{seen}, so the score may be too high. Score newer labels.", stacklevel=4)
     return replace(scores, predicted=predicted, gap=scores.gap or gap)
 
 
@@ -126,21 +154,52 @@ def _with(labelled: Labelled, compiler: Compiler) -> Labelled:
     return replace(labelled, examples=replace(labelled.examples, template=compiler))
 
 
-def _rows(wh: Warehouse, asking: Contents, where: str | None) -> tuple[Labelled, Labelled | None, float]:
-    """The rows to learn from, those to score, and the days between them. If no other rows came before
-    those that pass `where`, these serve for both, and are split as in a search."""
+def _chosen(
+    wh: Warehouse, asking: Contents, where: str | None, until: float | None
+) -> tuple[Sql | None, Labelled, int]:
+    """The condition on the rows to score, a sample of them, and their number. Without `where`, they are
+    those after the day `until` which a search had rows, if there are such."""
+    if where is None and until is not None:
+        later = fill("$x > $until", x=_cutoff_days(wh, asking.context), until=literal(until + _INSTANT))
+        with suppress(TaskError):  # There are none, or they all have one label.
+            return later, *_read(wh, asking, later)
     condition = None if where is None else syntax.user_sql(where, "condition")
-    chosen = _read(wh, asking, condition)
+    return condition, *_read(wh, asking, condition)
+
+
+def _seen(scored: Labelled, total: int, until: float | None, sets: Sequence[Contents]) -> str | None:
+    """What shows that a search had the rows. Without cutoffs, only their `total` number can."""
+    if until is not None and scored.times is not None:
+        share = np.mean(scored.times <= until + _INSTANT)
+        day = np.datetime64(int(until // 1), "D")
+        return (
+            f"{share:.0%} of the scored rows are from the period that was searched, up to {day}"
+            if share
+            else None
+        )
+    searched = (s.findings for s in sets if s.findings.model or any(f.stage != STAGE for f in s.features))
+    if any(findings.labelled_rows == total for findings in searched):
+        return f"These seem to be the {total:,} rows that were searched"
+    return None
+
+
+def _rows(
+    wh: Warehouse, asking: Contents, condition: Sql | None, chosen: Labelled
+) -> tuple[Labelled, Labelled | None, float]:
+    """The rows to learn from, those to score, and the days between them. If no other rows came before
+    the `chosen` ones, these serve for both, and are split as in a search."""
     if condition is None:
         return chosen, None, 0.0
     try:
-        others = _read(wh, asking, fill("NOT COALESCE($x, FALSE)", x=condition))
+        others = _read(wh, asking, fill("NOT COALESCE($x, FALSE)", x=condition))[0]
     except TaskError:  # There are none, or they all have one label.
         return chosen, None, 0.0
     gap = 0.0
     if others.times is not None and chosen.times is not None:
         gap, start = splitting.gap_of(others), chosen.times.min()
-        others = others.take(np.flatnonzero((others.times < start) & (others.times <= start - gap + 1e-6)))
+        others = others.take(
+            np.flatnonzero((others.times < start) & (others.times <= start - gap + _INSTANT))
+        )
     if len(others) < _LEARNING_SHARE * min(len(chosen), holdout.MAX_ROWS) or not np.ptp(others.y):
         return chosen, None, 0.0
     if chosen.classes:
@@ -150,7 +209,7 @@ def _rows(wh: Warehouse, asking: Contents, where: str | None) -> tuple[Labelled,
     return others, chosen, gap
 
 
-def _read(wh: Warehouse, asking: Contents, where: Sql | None) -> Labelled:
+def _read(wh: Warehouse, asking: Contents, where: Sql | None) -> tuple[Labelled, int]:
     context, findings = asking.context, asking.findings
     target, present = str(context.target), wh.columns(context.root)
     was_stored = any(field.name == target for field in context.schema.table(context.root).fields)
@@ -163,4 +222,4 @@ def _read(wh: Warehouse, asking: Contents, where: Sql | None) -> Labelled:
         *(wh, today, label, where, findings.task or None, _ROWS_READ, _SEED),
         entity=findings.entity,
         weight=findings.weight,
-    )[0]
+    )
