@@ -237,7 +237,8 @@ class FeatureSet(Contents):
         self, wh: Warehouse, *, where: str | None = None, rows: Any = None, as_of: Moment | None = None
     ) -> pa.Table:
         """For each feature, its `shift` since training (the population stability index) and its shares of
-        NULL then and now. It needs no labels. The rows are chosen as in `transform`."""
+        NULL then and now. If it `grows` with time by itself, the shift leaves that out. It needs no labels.
+        The rows are chosen as in `transform`."""
         return drifting.drift(
             TransformJob(wh, self.context, self.formulas, where, rows, as_of), self.features
         )

@@ -14,6 +14,8 @@ _RAREST_ROWS = 5
 _TOLERANCE = 1e-9
 # The usual stand-in for an empty bin's share, whose logarithm would be infinite.
 _LEAST_SHARE = 1e-4
+# A total seldom grows to this many times the largest in training, and a change of unit takes it further.
+_MOST_GROWTH = 10
 
 
 class Distribution(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -31,6 +33,11 @@ class Distribution(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     @property
     def null_share(self) -> float:
         return self.counts[-1] / max(sum(self.counts), 1)
+
+    @property
+    def reach(self) -> float:
+        """The size that growth alone keeps within."""
+        return _MOST_GROWTH * max(map(abs, self.cuts), default=0.0)
 
 
 def distribution_of(column: pa.Array | pa.ChunkedArray) -> Distribution:
@@ -55,7 +62,21 @@ def distribution_of(column: pa.Array | pa.ChunkedArray) -> Distribution:
 
 def shift(then: Distribution, now: Distribution) -> float:
     """The population stability index over the same bins, NULL being one of them."""
-    counts = np.array([then.counts, now.counts], np.float64)
+    return _index(np.array([then.counts, now.counts], np.float64))
+
+
+def shift_beyond_growth(then: Distribution, now: Distribution, far: int, *, rises: bool) -> float:
+    """The index over what time does not explain: more NULLs, the `far` rows beyond `then.reach`, and for a
+    total that only `rises`, more rows in its lowest bin."""
+    signs = [(then.counts[-1], now.counts[-1]), (0, far)]
+    if rises and then.cuts[0] > -_TOLERANCE:
+        signs.append((sum(then.counts[:2]), sum(now.counts[:2])))
+    rows = np.array([sum(then.counts), sum(now.counts)], np.float64)
+    risen = [sign for sign in signs if sign[1] / rows[1] > sign[0] / rows[0]]
+    return _index(np.array([*risen, rows - np.sum(risen, axis=0)]).T)
+
+
+def _index(counts: np.ndarray) -> float:
     rows = counts.sum(axis=1, keepdims=True).clip(1)
     # Among few rows, a bin may be empty by chance: it counts as half a row.
     before, after = (counts / rows).clip(max(_LEAST_SHARE, 0.5 / rows.min()))

@@ -13,12 +13,15 @@ from sqlfe.compiler.forms import form
 from sqlfe.compiler.syntax import Sql, fill, literal
 from sqlfe.errors import TaskError
 from sqlfe.features.applying import TransformJob
-from sqlfe.features.distribution import Distribution, distribution_of, shift
+from sqlfe.features.distribution import Distribution, distribution_of, shift, shift_beyond_growth
 from sqlfe.features.records import Feature
+from sqlfe.formula.growth import grows, moves
 from sqlfe.schema import Storage
 
 DRIFT = pa.schema(
-    {"name": pa.string()} | dict.fromkeys(("shift", "null_share_then", "null_share_now"), pa.float64())
+    {"name": pa.string()}
+    | dict.fromkeys(("shift", "null_share_then", "null_share_now"), pa.float64())
+    | {"grows": pa.bool_()}
 )
 # From this many rows, chance adds about 0.0001 to a shift.
 _BASELINE_ROWS = 100_000
@@ -32,13 +35,22 @@ def drift(job: TransformJob, features: Sequence[Feature]) -> pa.Table:
             "compare with. Record one from the rows that the model was trained on, with "
             "features.with_baseline(wh, where=...) or `sqlfe baseline`, and save the result."
         )
+    moving = {f.name: f.formula for f in features if before[f.name].cuts and moves(job.context, f.formula)}
     counts = {"rows": fill("COUNT(*)")}
     for position, (name, then) in enumerate(before.items()):
         for number, test in enumerate(_tests(syntax.column(name), then)):
             counts[f"n{position}_{number}"] = fill("COUNT(CASE WHEN $x THEN 1 END)", x=test)
+    for position, name in enumerate(moving):
+        counts[f"far{position}"] = fill(
+            "COUNT(CASE WHEN ABS($x) > $reach THEN 1 END)",
+            x=syntax.column(name),
+            reach=literal(before[name].reach),
+        )
     with _computed(job) as query:
-        rows, *found = job.wh.engine.fetch(syntax.select(counts, query)).to_pylist()[0].values()
+        answers = job.wh.engine.fetch(syntax.select(counts, query)).to_pylist()[0]
+    rows, *found = answers.values()
     _require_rows(rows)
+    far = {name: answers[f"far{position}"] for position, name in enumerate(moving)}
     results = []
     for name, then in before.items():
         *passed, known = found[: len(then.counts) - 1]
@@ -46,9 +58,13 @@ def drift(job: TransformJob, features: Sequence[Feature]) -> pa.Table:
         if then.cuts:
             passed = [high - low for low, high in pairwise([0, *passed])]
         now = replace(then, counts=(*passed, known - sum(passed), rows - known))
-        results.append(
-            dict(zip(DRIFT.names, (name, shift(then, now), then.null_share, now.null_share), strict=True))
+        index = (
+            shift_beyond_growth(then, now, far[name], rises=grows(job.context, moving[name]))
+            if name in moving
+            else shift(then, now)
         )
+        row = (name, index, then.null_share, now.null_share, name in moving)
+        results.append(dict(zip(DRIFT.names, row, strict=True)))
     return pa.Table.from_pylist(results, DRIFT)
 
 

@@ -203,6 +203,24 @@ def test_drift_needs_no_labels_and_finds_a_change_of_unit(mine):
     assert spend > 1 and way < 0.1
 
 
+def test_drift_passes_over_growth_but_not_over_faults_in_what_grows(wh):
+    growing = {"n": "Count(orders)", "spent": "Sum(orders, amount)", "age": "SinceFirst(orders)"}
+    growing |= {"log": "Log(1 + n)", "month": "Month(cutoff)"}
+    steady = {"each": "spent / n", "recent": "Count(orders where last 30 days)", "idle": "SinceLast(orders)"}
+    features = sqlfe.define(wh, table="labels", cutoff="as_of", features=growing | steady)
+    features = features.with_baseline(wh, where=f"NOT ({LATE})")
+
+    def alarms(tables):
+        found = features.keep([*growing]).drift(sqlfe.connect(tables), where=LATE).to_pylist()
+        return {row["name"] for row in found if row["shift"] > 0.25}
+
+    assert features.drift(wh)["grows"].to_pylist() == [name in growing for name in features.names]
+    assert alarms(shop()) == set() and alarms(shop(cents=True)) == {"spent"}
+    orders = shop()["orders"]
+    lost = orders.filter(pc.field("person_id") < 150)
+    assert alarms(shop() | {"orders": lost}) >= {"n", "spent", "age"}
+
+
 @pytest.mark.parametrize("values", [[0.0] * 950 + list(range(1, 51)), [0.0, 1.0] * 500, [5.0] * 1000])
 def test_bins_see_a_change_of_unit_in_sparse_and_constant_columns(values):
     then = distribution_of(pa.array(values))

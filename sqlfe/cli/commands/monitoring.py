@@ -103,6 +103,7 @@ def drift(
         " shift  NULL then  NULL now  feature",
         *(
             "{shift:6.3f}  {null_share_then:9.1%}  {null_share_now:8.1%}  {name}".format(**row)
+            + " (growth aside)" * row["grows"]
             for row in found
         ),
     ]
