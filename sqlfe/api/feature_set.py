@@ -324,8 +324,10 @@ def define(
 def _defined(
     wh: Warehouse, question: Question, texts: Mapping[str, str], earlier: FeatureSet | None = None
 ) -> FeatureSet:
-    from sqlfe.features.defining import defined
+    from sqlfe.features.defining import defined, with_label
 
+    if question.context.horizon_seconds:  # Earlier labels can be read, and must wait for it.
+        question = replace(question, context=with_label(wh, question.context))
     features = defined(wh, question, texts, earlier.features if earlier else ())
     if question.target is not None:
         from sqlfe.search.options import Options

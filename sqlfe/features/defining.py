@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
+from msgspec.structs import replace
+
 from sqlfe import limits
 from sqlfe.errors import FormulaError, LimitError, SchemaError, TaskError
 from sqlfe.features import requirements
@@ -16,6 +18,7 @@ from sqlfe.notation.reading import parse
 from sqlfe.paths.graph import JoinGraph
 from sqlfe.paths.scopes import Scope
 from sqlfe.question import Question
+from sqlfe.sources.catalog import match
 from sqlfe.warehouse import Warehouse
 
 STAGE = "defined"
@@ -55,10 +58,21 @@ def defined(
             failed.add(name)
             if len(mistakes) == _MOST_SHOWN:
                 break
-    mistakes += islice(_refusals(question.context, features), _MOST_SHOWN - len(mistakes))
+    mistakes += islice(_refusals(with_label(wh, question.context), features), _MOST_SHOWN - len(mistakes))
     if mistakes:
         raise FormulaError("\n".join(mistakes))
     return tuple(features)
+
+
+def with_label(wh: Warehouse, context: Context) -> Context:
+    """Without a target, the one that `make_labels` or the configuration file names is guarded."""
+    made, asked = wh.configuration.labels, wh.configuration.discover
+    named = [(made.name, made.target)] if made else []
+    named += [(asked.table or context.root, asked.target)] if asked and asked.target else []
+    target = next((target for table, target in named if match(table, [context.root])), None)
+    if context.target is not None or target is None:
+        return context
+    return replace(context, target=match(target, wh.columns(context.root)) or target)
 
 
 def _check(name: object, text: object) -> None:

@@ -181,6 +181,35 @@ def test_a_set_without_a_target_unites_with_one_that_has_it_unless_it_reads_it(w
         mine | free
 
 
+def test_a_label_that_the_warehouse_knows_of_is_guarded_without_a_target(tmp_path):
+    (tmp_path / "run.toml").write_text('[discover]\ntable = "labels"\ntarget = "left"\n')
+    configured = sqlfe.connect(shop(), config=tmp_path / "run.toml")
+    made = sqlfe.make_labels(
+        sqlfe.connect({name: shop()[name] for name in ("people", "orders")}),
+        entity="people",
+        events="orders",
+        label="count(*)",
+        horizon="30d",
+        name="next",
+    )
+    for wh, table, cutoff, formula in (
+        (configured, "labels", "as_of", '"left" + 1'),
+        (made, "next", "cutoff", "label"),
+    ):
+        with pytest.raises(sqlfe.FormulaError, match="may not read the target"):
+            sqlfe.define(wh, table=table, cutoff=cutoff, features={"x": formula})
+
+
+def test_earlier_labels_wait_for_the_horizon_without_a_target(tmp_path):
+    (tmp_path / "run.toml").write_text('[discover]\ntarget = "y"\n')
+    days = np.arange("2024-01-01", "2024-01-06", dtype="datetime64[D]")
+    rows = pa.table({"shop_id": [1] * 5, "day": days, "y": [1, 10, 100, 1000, 10000]})
+    wh = sqlfe.connect({"shops": pa.table({"id": [1]}), "sales": rows}, config=tmp_path / "run.toml")
+    asked = {"table": "sales", "cutoff": "day", "horizon": "3d", "features": {"x": "Sum(shops.sales, y)"}}
+    told, untold = (sqlfe.define(wh, **asked, target=y).transform(wh)["x"].to_pylist() for y in ("y", None))
+    assert told == untold and 0 < untold[-1] <= 11
+
+
 def test_drift_is_the_population_stability_index(wh, mine):
     early = mine.with_baseline(wh, where=f"NOT ({LATE})")
     then, now = (mine.transform(wh, where=where).to_pandas() for where in (f"NOT ({LATE})", LATE))

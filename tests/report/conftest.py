@@ -3,12 +3,13 @@ import pytest
 
 import sqlfe
 from sqlfe import demo
+from tests import demo_shop
 from tests.report import samples
 
 
 @pytest.fixture(scope="package")
 def shop(tmp_path_factory):
-    with demo.build(tmp_path_factory.mktemp("shop") / "shop.duckdb") as wh:
+    with demo_shop.build(tmp_path_factory.mktemp("shop") / "shop.duckdb") as wh:
         yield wh
 
 

@@ -31,7 +31,7 @@ def outcome(label: str) -> Sql:
 
 
 def _stays_null(node: Sql) -> bool:
-    """If the label itself says what NULL means, or if a zero would be divided by or have its logarithm taken."""
+    """If the label itself says what NULL means, or if 0 would be a divisor or have its logarithm taken."""
     while node.parent:
         node = node.parent
         divides = isinstance(node, exp.Div | exp.IntDiv | exp.Mod) and node.expression.find(exp.AggFunc)
