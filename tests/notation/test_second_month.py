@@ -205,7 +205,7 @@ def test_earlier_labels_wait_for_the_horizon_without_a_target(tmp_path):
     days = np.arange("2024-01-01", "2024-01-06", dtype="datetime64[D]")
     rows = pa.table({"shop_id": [1] * 5, "day": days, "y": [1, 10, 100, 1000, 10000]})
     wh = sqlfe.connect({"shops": pa.table({"id": [1]}), "sales": rows}, config=tmp_path / "run.toml")
-    asked = {"table": "sales", "cutoff": "day", "horizon": "3d", "features": {"x": "Sum(shops.sales, y)"}}
+    asked = {"table": "sales", "cutoff": "day", "horizon": "3d", "features": {"x": "Sum(earlier_sales, y)"}}
     told, untold = (sqlfe.define(wh, **asked, target=y).transform(wh)["x"].to_pylist() for y in ("y", None))
     assert told == untold and 0 < untold[-1] <= 11
 
@@ -234,7 +234,7 @@ def test_drift_needs_no_labels_and_finds_a_change_of_unit(mine):
 
 def test_drift_passes_over_growth_but_not_over_faults_in_what_grows(wh):
     growing = {"n": "Count(orders)", "spent": "Sum(orders, amount)", "age": "SinceFirst(orders)"}
-    growing |= {"log": "Log(1 + n)", "month": "Month(cutoff)"}
+    growing |= {"log": "Log(1 + n)", "month": "Month(cutoff)", "typical": "Mean(orders, Age(ordered_at))"}
     steady = {"each": "spent / n", "recent": "Count(orders where last 30 days)", "idle": "SinceLast(orders)"}
     features = sqlfe.define(wh, table="labels", cutoff="as_of", features=growing | steady)
     features = features.with_baseline(wh, where=f"NOT ({LATE})")

@@ -125,7 +125,9 @@ def test_only_one_sound_select_makes_a_table(sql):
 )
 def test_the_label_of_an_entity_without_events(label, quiet):
     made = sqlfe.make_labels(shop()[2], entity="users", events="orders", label=label, horizon="14d")
-    assert {row["label"] for row in read(made, "labels").to_pylist() if row["user_id"] == 7} == {quiet}
+    assert {row["label"] for row in pa.table(read(made, "labels")).to_pylist() if row["user_id"] == 7} == {
+        quiet
+    }
 
 
 def test_null_labels_and_entities_without_a_time_get_cautions():
