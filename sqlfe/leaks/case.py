@@ -12,6 +12,7 @@ from sqlfe.compiler.syntax import Sql
 from sqlfe.formula.context import Context
 from sqlfe.remarks import Remark
 from sqlfe.schema import Field, Relationship, Role, Table
+from sqlfe.traces import siblings
 from sqlfe.traces.measures import MIN_ROWS, is_steady, latest
 from sqlfe.warehouse import Warehouse
 from sqlfe.warehouse.samples import Sample
@@ -166,6 +167,11 @@ class Case:
     def codes(self, table: Table, key: tuple[str, ...]) -> np.ndarray:
         """Each sampled row's value of the key."""
         return self.once(("codes", table.name, key), lambda: self.wh.sample(table.name).keys(key))
+
+    def is_shared(self, table: Table, key: tuple[str, ...], column: Field) -> bool:
+        """Whether rows that share the key share the column's value too."""
+        paired = self.once(("pairs", table.name, key), lambda: siblings.pairs(self.codes(table, key)))
+        return siblings.is_shared(self.wh.sample(table.name)[column.name], paired)
 
     def is_asked(self, table: Table, name: str) -> bool:
         return table.name == self.context.root and name in (self.context.target, self.context.cutoff)

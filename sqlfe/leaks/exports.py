@@ -15,6 +15,7 @@ from sqlfe.warehouse.samples import in_days, plain
 
 # What did not change while the warehouse grew by this much is taken to be fixed.
 _LONG_ENOUGH = 0.05
+# A statement with very many aggregates is slow to plan.
 _COLUMNS_AT_ONCE = 100
 
 

@@ -9,7 +9,7 @@ from sqlfe.leaks.case import Case, Verdict, withheld
 from sqlfe.leaks.totals import Total, Totals
 from sqlfe.leaks.unstamped import aged
 from sqlfe.schema import Field, Role, Table
-from sqlfe.traces import fits, lives, siblings
+from sqlfe.traces import fits, lives
 from sqlfe.traces.measures import (
     FEW_ROWS,
     MIN_ROWS,
@@ -60,17 +60,13 @@ def _rollups(case: Case, *, of_withheld: bool) -> Iterator[Verdict]:
 
 def _suspects(case: Case, table: Table, branch: Branch) -> tuple[list[Field], list[Field]]:
     """The values and the times that could sum up the branch. A total is the same in all rows of its key."""
-    sample = case.wh.sample(table.name)
     columns = [column for column in case.values(table) if column.role is not Role.TEXT]
     times = [column for column in table.fields if column.storage.is_time and case.is_open(table, column)]
     is_settled = case.wh.is_time_declared(table.name)
     times = [c for c in times if c.name not in table.key and not (c.name == table.time and is_settled)]
     if branch.table is table or set(branch.own) != set(table.key):
-        paired = case.once(
-            ("pairs", table.name, branch.own), lambda: siblings.pairs(case.codes(table, branch.own))
-        )
         columns, times = (
-            [c for c in each if siblings.is_shared(sample[c.name], paired)] for each in (columns, times)
+            [c for c in each if case.is_shared(table, branch.own, c)] for each in (columns, times)
         )
     if branch.below:
         return [column for column in columns if column.role is Role.NUMBER], []
@@ -183,8 +179,15 @@ def _is_left_over(totals: Totals, field: Field) -> str | None:
 
 def _came_first(totals: Totals, total: Total, x: np.ndarray) -> bool:
     """Whether the rows follow the column and not it them, as payments follow a loan and copy its rate."""
-    life = totals.activity.life
+    activity, life = totals.activity, totals.activity.life
     childless = life.rows == 0
+    # Equal instalments follow their own sum, and so does the tax on them.
+    if (
+        total.adds
+        and activity.table is activity.owner
+        and fits.disorder(x, activity.owners[total.adds.name]) <= fits.EXACT
+    ):
+        return True
     if total.kind == "sum" and fits.precedes(x, total.values, ranks(totals.start) > 1 - _YOUNG):
         return True
     if childless.sum() >= FEW_ROWS:
@@ -193,9 +196,9 @@ def _came_first(totals: Totals, total: Total, x: np.ndarray) -> bool:
         return bool(equals(x[childless], commonest(x[childless])).mean() < 0.5)
     if total.of:
         return bool(np.nansum(totals.varies(total.of)) < _FEW * len(x))
-    if total.kind == "pick":
-        return fits.disorder(x, life.first) <= fits.EXACT
-    return bool(np.mean(life.rows > 1) < _FEW)
+    # What was set by the day of the first row follows any total that only tells how long ago that is.
+    is_dated = fits.disorder(x, life.first) <= fits.EXACT
+    return is_dated or (total.kind != "pick" and bool(np.mean(life.rows > 1) < _FEW))
 
 
 def _copies_last(totals: Totals, field: Field) -> str | None:

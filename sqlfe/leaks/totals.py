@@ -17,16 +17,15 @@ _COUNT = "COUNT(CASE WHEN $x = $value THEN 1 END)"
 _ON_ITS_SCALE = {"largest": "MAX($x)", "smallest": "MIN($x)", "last": "ARG_MAX($x, $day)"}
 # A mean or an extreme of some values spreads at least this much of what they do.
 _LEAST_SPREAD = 0.02
+# The days over which a count of recent rows is usually kept.
 _WINDOWS = (30, 90, 365)
-# A row is among its own siblings, and may be all of them.
-_LEAST_SIBLINGS = 3
 
 
 class Total(NamedTuple):
     """A value for each owner, and the `variance` that its rows give it if they are independent.
 
     A sum is 0 over no rows. A ratio is a sum divided by a time or a count. The rest pick a time, or a value
-    `of` one column.
+    `of` one column. A sum and its ratios name the column that it `adds` up.
     """
 
     words: str
@@ -34,6 +33,7 @@ class Total(NamedTuple):
     values: np.ndarray
     variance: np.ndarray | None = None
     of: Field | None = None
+    adds: Field | None = None
 
 
 class Totals:
@@ -48,7 +48,13 @@ class Totals:
         unusable = (activity.case.clock(table), *activity.branch.other)
         usable = [field for field in table.fields if field.name not in unusable]
         read = [f for f in usable if f.role is Role.NUMBER][:_NUMBERS]
-        read += [f for f in usable if f.role is Role.CATEGORY and not f.storage.is_number][:_CATEGORIES]
+        categories = [f for f in usable if f.role is Role.CATEGORY and not f.storage.is_number][:_CATEGORIES]
+        # Counting what all of a row's siblings share would only tell its own value.
+        if table is activity.owner:
+            categories = [
+                f for f in categories if not activity.case.is_shared(table, activity.branch.other, f)
+            ]
+        read += categories
         self._alike = {c.name: [other for other in read if self._is_alike(c, other)] for c in columns}
         self._compared = [field for field in read if any(field in each for each in self._alike.values())]
         self._read = read if with_sums else self._compared
@@ -59,12 +65,12 @@ class Totals:
 
     @cached_property
     def at_export(self) -> list[Total]:
-        return self._telling(self._listed(self._whole, self.activity.case.end))
+        return list(self._listed(self._whole, self.activity.case.end))
 
     @cached_property
     def at_cutoff(self) -> list[Total]:
         """In the same order."""
-        return self._telling(self._listed(self._before, self.activity.edges))
+        return list(self._listed(self._before, self.activity.edges))
 
     def varies(self, field: Field) -> np.ndarray:
         """1 for each owner whose rows differ in the column."""
@@ -73,11 +79,6 @@ class Totals:
     def latest(self, field: Field, *, before: bool) -> np.ndarray:
         """Each owner's last value of a category, or None."""
         return (self._before if before else self._whole).objects(self._name("last", field))
-
-    def _telling(self, totals: Iterator[Total]) -> list[Total]:
-        activity = self.activity
-        is_alone = (activity.life.rows < _LEAST_SIBLINGS) & (activity.table is activity.owner)
-        return [total._replace(values=np.where(is_alone, np.nan, total.values)) for total in totals]
 
     def _is_alike(self, field: Field, other: Field) -> bool:
         if field.role is not other.role:
@@ -126,13 +127,13 @@ class Totals:
         name, rows = self.activity.table.name, np.nan_to_num(found["rows"])
         days = np.where(now > self.start + 1, now - self.start, np.nan)
 
-        def sums(words: str, total: np.ndarray, squares: np.ndarray) -> Iterator[Total]:
+        def sums(words: str, total: np.ndarray, squares: np.ndarray, adds: Field | None) -> Iterator[Total]:
             total, squares = np.nan_to_num(total), np.nan_to_num(squares)
-            yield Total(words, "sum", total, squares)
-            yield Total(f"{words} for each day", "ratio", total / days, squares / days**2)
+            yield Total(words, "sum", total, squares, adds=adds)
+            yield Total(f"{words} for each day", "ratio", total / days, squares / days**2, adds=adds)
 
         if self._with_sums:
-            yield from sums(f"the number of {name}", rows, rows)
+            yield from sums(f"the number of {name}", rows, rows, None)
             yield Total(f"the time of the last of the {name}", "pick", found["last"] - now)
             yield Total(f"the time up to the last of the {name}", "pick", found["last"] - self.start)
             for recent in (np.nan_to_num(found[f"recent{window}"]) for window in _WINDOWS):
@@ -148,10 +149,12 @@ class Totals:
                 continue
             count, total, squares = (found[self._name(what, field)] for what in ("count", "sum", "squares"))
             if self._with_sums:
-                yield from sums(f"the sum of {subject}", total, squares)
+                yield from sums(f"the sum of {subject}", total, squares, field)
             is_compared = field in self._compared
             mean = _mean(count, total, squares)
-            yield Total(f"the mean of {subject}", "ratio", *mean, of=field if is_compared else None)
+            yield Total(
+                f"the mean of {subject}", "ratio", *mean, of=field if is_compared else None, adds=field
+            )
             if is_compared:
                 for variance in (mean[1] * count, np.where(count > 1, mean[1] * (count - 1), 0 * count)):
                     yield Total(f"the spread of {subject}", "pick", variance, of=field)

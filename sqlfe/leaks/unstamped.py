@@ -20,6 +20,7 @@ from sqlfe.warehouse.samples import Sample, as_arrow
 _STATE_WORDS = {"status", "state", "stage", "outcome"}
 # An age has many values. A flag for old rows follows their time too, and is honest.
 _LEAST_AGES = 10
+# An age falls with its date in all rows. A bonus that was phased out does so only in the oldest.
 _FALLING = 0.9
 # So many rows are enough to see an exact relation.
 _GLANCE = 2_000

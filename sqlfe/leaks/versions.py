@@ -5,6 +5,7 @@ from sqlfe.leaks.case import Case
 from sqlfe.schema import Role, Table
 from sqlfe.warehouse.samples import in_days, one_in
 
+# Whole keys are drawn, of about so many rows in all.
 _ROWS = 50_000
 # The share of versions that must end where the next begins. The others had a gap.
 _CHAINED = 0.8

@@ -3,17 +3,20 @@
 import numpy as np
 
 from sqlfe.traces import fits
-from sqlfe.traces.measures import correlation
+from sqlfe.traces.measures import MIN_ROWS, correlation
 
 # With fewer rows than this, a column can match the target by chance.
 MIN_LABELS = 20
+# A copy has a few stray rows, and a good predictor has more.
 _AGREEMENT = 0.995
+# Each class is counted against each value, which takes the square of their number.
 _MOST_CLASSES = 100
+# A column can single out fewer rows than this by chance.
 _LEAST_MINORITY = 5
 # So many rows are enough to rule a copy out.
 _GLANCE = 2_000
-# A rate needs so many groups to show. Where they are many, it must follow their means this closely.
-_LEAST_GROUPS, _IN_STEP = 8, 0.8
+# Where groups are enough to tell, a rate must follow their means this closely.
+_IN_STEP = 0.8
 # A rate's mean lies within so many of the target's standard deviations from the target's own.
 _CALIBRATION = 0.15
 
@@ -70,9 +73,7 @@ def is_rate(x: np.ndarray, y: np.ndarray, *, is_flag: bool) -> bool:
     values, firsts, groups, rows = np.unique(x, return_index=True, return_inverse=True, return_counts=True)
     kept = np.flatnonzero(rows > 1)
     kept = kept[np.argsort(firsts[kept])]
-    if len(kept) < _LEAST_GROUPS:
-        return False
     means = np.bincount(groups, y) / rows
     variances = np.bincount(groups, (y - means[groups]) ** 2)[kept] / (rows * (rows - 1))[kept]
-    is_in_step = len(kept) < 4 * _LEAST_GROUPS or abs(correlation(values[kept], means[kept])) > _IN_STEP
+    is_in_step = len(kept) < MIN_ROWS or abs(correlation(values[kept], means[kept])) > _IN_STEP
     return is_in_step and fits.is_too_good(values[kept], means[kept], variances)

@@ -27,6 +27,8 @@ _ACTIVE = 0.15
 _JUST_LEFT = 0.08
 # This share of the active may have left just now, and have the scores of those who are gone.
 _BEYOND = 0.02
+# Some of the gone began later than this share of the active did, of whom a few may be very old.
+_AS_YOUNG = 0.25
 # A time of change is seen both at the start and at the end of a life, in at least this share of them.
 _SOME = 0.05
 # Owners with at most so many rows might as well have had none.
@@ -114,7 +116,9 @@ def marks_the_gone(x: np.ndarray, life: Life, start: np.ndarray, *, ordered: boo
     # So do those of a noisy score that lie beyond what the active have.
     if ordered and len(active := x[~is_idle & ~np.isnan(x)]) >= MIN_ROWS:
         low, high = np.quantile(active, [_BEYOND, 1 - _BEYOND])
-        views += [x < low, x > high]
+        # Where lives are short the active are just the newest, and any trend would set them apart.
+        as_young = is_idle & (start > np.quantile(start[~is_idle], _AS_YOUNG))
+        views += [view for view in (x < low, x > high) if np.sum(view & as_young) >= FEW_ROWS]
     for view in (view.astype(float) for view in views):
         marked = stamps.contrast(view, is_idle, start, ordered=ordered, absent=_JUST_LEFT).only_stamped
         # Those who leave do so one by one. A course or a season ends for all at once.

@@ -13,6 +13,7 @@ STRAYS = 0.01
 # What a job keeps in step with other rows is so in this share of them. The rest may lag behind.
 NEARLY_ALL = 0.9
 
+# Bins are few, so that each has rows enough: so many frequent values, and so many ranges of the rest.
 _LISTED_VALUES = 30
 _QUANTILES = 8
 # A flag for the top few owners explains only this much of the ranks of a total.

@@ -12,7 +12,13 @@ _LONGEST_RUN = 0.25
 _NEWEST, _SETTLED = 0.002, 0.1
 # A run's border reaches this many of its lengths, and rows go in and out of the state so often there.
 _BORDER, _LEAST_SWITCHES = 4, 6
+# Rows from fewer times than this are one batch, which may well be all of a kind.
 _LEAST_TIMES = 3
+# The last spell is usual if an older one has this share of its evidence, or this share of them are as low.
+_RIVAL, _DRY_SHARE = 1 / 3, 0.05
+# A season or a release shows in a stretch of at most so many rows.
+_LONGEST_STRETCH = 300
+# A counter is high in each of the older half of so many stretches of time, which a cycle is not.
 _STRATA = 10
 # A counter's mean among the newest rows, against the older half. Under 1/4 it needs no other evidence.
 COLLAPSED, LOW = 0.25, 0.5
@@ -52,7 +58,7 @@ def _run(holds: np.ndarray, times: np.ndarray) -> int:
         return 0
     # A dry spell at the end of the data is one of many.
     older = scores[min(_BORDER * length, 2 * longest) :]
-    return 0 if (older - np.minimum.accumulate(older)).max() > scores[length - 1] / 3 else length
+    return 0 if (older - np.minimum.accumulate(older)).max() > _RIVAL * scores[length - 1] else length
 
 
 def _fades(holds: np.ndarray, times: np.ndarray, length: int) -> bool:
@@ -66,7 +72,7 @@ def _fades(holds: np.ndarray, times: np.ndarray, length: int) -> bool:
 
 def _recurs(codes: np.ndarray, length: int) -> bool:
     """Whether several values have had stretches of old rows to themselves, as seasons and releases do."""
-    width, length = codes.max() + 1, int(np.clip(length // 2, MIN_ROWS, 10 * MIN_ROWS))
+    width, length = codes.max() + 1, int(np.clip(length // 2, MIN_ROWS, _LONGEST_STRETCH))
     stretches = len(codes) // length
     cells = np.arange(stretches * length) // length * width + codes[: stretches * length]
     shares = np.bincount(cells, minlength=stretches * width).reshape(-1, width) / length
@@ -105,7 +111,5 @@ def newborn_share(x: np.ndarray) -> float:
     # A dry spell at the end of the data is one of many.
     spells = grown[half:][: half // length * length].reshape(-1, length).mean(axis=1)
     return (
-        float(new / old)
-        if is_rising and np.mean(spells <= new + _SELDOM * (old - new)) < _SELDOM / 3
-        else 1.0
+        float(new / old) if is_rising and np.mean(spells <= new + _SELDOM * (old - new)) < _DRY_SHARE else 1.0
     )

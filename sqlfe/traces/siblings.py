@@ -116,7 +116,8 @@ def may_hold(balance: Balance, sampled: Families, share: float, most: int) -> bo
         # Chao's least number of families, from those that were seen once and twice.
         once, twice = np.sum(sampled.sizes == 1), np.sum(sampled.sizes == 2)
         least = len(sampled) + once**2 * (1 - share) / max(2 * twice * (1 - share) + once * share, 1)
-        return bool(min(least, most) / _ROUGHLY <= sums.sum() / share <= most * _ROUGHLY)
+        bound = most if len(sampled) <= most else np.inf  # Some keys may have no parent.
+        return bool(min(least, bound) / _ROUGHLY <= sums.sum() / share <= bound * _ROUGHLY)
     # A row's share, times the size of its family, is 1 on average.
     return bool(1 / _ROUGHLY < sums @ (1 + (sampled.sizes - 1) / share) / len(sampled.rows) < _ROUGHLY)
 

@@ -9,12 +9,16 @@ from sqlfe.traces.measures import EVIDENCE, MIN_ROWS, STRAYS, bins, commonest, c
 
 SECOND = 1 / 86_400
 
+# Rows are compared within at most so many stretches of time, in which fashions hardly change.
 _STRATA = 50
+# A time that is after its row in fewer rows than this was mistyped there.
+_MISTYPED = 0.001
 # A stamp that has not moved in this share of rows, or in ten times that of the newest, is written with the
 # row and again when the row changes.
 _LEAST_UNMOVED = 0.02
 # How much denser than before the stamps must lie in the last tenth of their rows' lives.
 _PILE, _LAST_PART = 2.0, 0.1
+# Stamps that follow their rows this closely were set with them.
 _IN_ORDER = 0.9
 # So many days of export are tried.
 _ENDS = 4
@@ -43,7 +47,7 @@ def tolerance(start: np.ndarray) -> float:
 def shape(start: np.ndarray, stamp: np.ndarray) -> Shape:
     """`start` has no NULL."""
     lag = (stamp - start)[~np.isnan(stamp)]
-    if np.sum(lag > SECOND) <= STRAYS * len(lag) / 10:
+    if np.sum(lag > SECOND) <= _MISTYPED * len(lag):
         return Shape.EARLIER
     # What takes a day to happen is missing from few rows of a long table, but they are all among the newest.
     newest = start >= np.quantile(start, 1 - STRAYS)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 
 import duckdb
 import numpy as np
@@ -108,9 +109,11 @@ def test_the_basis_tells_events_from_what_describes_a_thing():
     assert bases == [["dated", "dated", "assumed"], ["dated", "assumed", "assumed", "dated"]]
 
 
-def exports(change):
-    """The club today and at the cutoff, after `change` has had its way with today's tables."""
-    now, then = ({**CLUB.export(["rating"], today), "labels": CLUB.labels()} for today in (700, CUTOFF))
+def exports(change, day_of_earlier=CUTOFF):
+    """The club today and earlier, after `change` has had its way with today's tables."""
+    now, then = (
+        {**CLUB.export(["rating"], today), "labels": CLUB.labels()} for today in (700, day_of_earlier)
+    )
     change(now, then)
     return sqlfe.connect(now, earlier=then)
 
@@ -128,10 +131,15 @@ def test_an_earlier_export_clears_a_column_that_only_looks_like_a_total():
         for each in tables:
             each["members"]["booked"] = np.bincount(CLUB.who, minlength=500)[each["members"].member_id]
 
-    wh = exports(add)
-    assert left_out(wh) == []
-    wh.earlier = None
-    assert left_out(wh) == ["members.booked"]
+    assert left_out(exports(add)) == []
+    assert left_out(exports(add, 695)) == ["members.booked"]
+
+
+def test_each_column_is_compared_with_an_earlier_export_once(caplog):
+    wh = exports(lambda *_: None)
+    with caplog.at_level(logging.DEBUG, "sqlfe.engines.duckdb"):
+        left_out(wh)
+    assert caplog.text.count('"now"."v1" IS DISTINCT FROM') == 1
 
 
 def test_an_earlier_export_shows_undated_rows_arriving():
