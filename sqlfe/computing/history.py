@@ -13,6 +13,7 @@ from sqlfe.compiler.merging import merging
 from sqlfe.compiler.query import Compiler
 from sqlfe.compiler.syntax import Sql, column
 from sqlfe.compiler.timeline import Timeline
+from sqlfe.computing.arrays import Arrays
 from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.joined import spread, stored_rows
@@ -83,7 +84,7 @@ class History:
         own = {OWNER: column(OWNER), ENTITY: column(ENTITY), **compiler.times(clock, column(cutoff))}
         line = Timeline(rows, engine.store(syntax.select(own, asking)), clock, engine.dialect)
         size = engine.count(rows.source)
-        scans = Scans(engine, line, size) if is_local else None
+        scans = Scans(line, Arrays(engine, rows, size)) if is_local else None
         return cls(examples, route, line, size, owners, requests.cutoffs_each, scans)
 
     def holds(self, values: Sequence[Node]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from sqlfe.compiler import syntax
 from sqlfe.compiler.forms import form
 from sqlfe.compiler.grouping import Rows, grouped
 from sqlfe.compiler.syntax import Sql, column, fill, literal
+from sqlfe.computing.arrays import Arrays
 from sqlfe.computing.codes import with_codes
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.requests import OWNER, Requests
@@ -64,6 +66,10 @@ class JoinedRows:
         rows = stored_rows(engine, query, OWNER, names)
         return cls(examples, rows, engine.count(rows.source), owners)
 
+    @cached_property
+    def arrays(self) -> Arrays:
+        return Arrays(self.examples.wh.engine, self.rows, self.size)
+
     def holds(self, values: Sequence[Node]) -> bool:
         return all(value in self.rows.known for value in values)
 
@@ -76,7 +82,8 @@ class JoinedRows:
 
     def thinned(self, size: int) -> "JoinedRows":
         """About `size` of the rows, chosen by their content. Aggregates over them are only a hint."""
-        dialect = self.examples.wh.engine.dialect
+        engine = self.examples.wh.engine
+        dialect = engine.dialect
         exact = [
             # A category's code depends on which other values its table holds, also after the cutoff.
             form("text", dialect, x=sql) if node.kind is Kind.CATEGORY else sql
@@ -88,8 +95,8 @@ class JoinedRows:
         query = fill(
             "SELECT * FROM $rows WHERE $mark % 1024 < $share", rows=self.rows.source, mark=mark, share=share
         )
-        rows = replace(self.rows, source=self.examples.wh.engine.store(query))
-        return JoinedRows(self.examples, rows, size, self.owners)
+        rows = replace(self.rows, source=engine.store(query))
+        return JoinedRows(self.examples, rows, engine.count(rows.source), self.owners)
 
     def release(self) -> None:
         if self.is_stored:

@@ -3,34 +3,24 @@
 The plan's totals and the catalogue's templates are those of the exported SQL.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from sqlfe.compiler import syntax
-from sqlfe.compiler.expressions import expression
 from sqlfe.compiler.merging import finished
 from sqlfe.compiler.reading import REQUESTS
-from sqlfe.compiler.syntax import Sql, column, fill
+from sqlfe.compiler.syntax import Sql, column
 from sqlfe.compiler.timeline import CUTOFF, NOW, Timeline
-from sqlfe.computing.examples import in_order
+from sqlfe.computing.arrays import Arrays
 from sqlfe.computing.ranges import Ranges
 from sqlfe.computing.requests import ENTITY, OWNER
-from sqlfe.engines.base import Engine
-from sqlfe.formula.nodes import Node
 from sqlfe.plan.availability import MICROSECONDS_A_DAY
 from sqlfe.plan.merging import FADED_AFTER, Merge, Merged, Span, Total
 
-Kept = TypeVar("Kept")
-
-_POSITION = "__position"
-# Each kind of array is remembered up to this size, and at least a few are.
-_CACHE_BYTES = 200 << 20
-_FEWEST_CACHED = 4
 _BYTES_PER_RANGE = 128
 # A double holds whole numbers of this many bits exactly.
 _EXACT_BITS = 52
@@ -38,23 +28,21 @@ _EXACT_BITS = 52
 
 @dataclass(frozen=True, eq=False)
 class Scans:
-    """The `line` is stored by entity and time. If only some rows are `kept`, totals are a hint."""
+    """The `line` is stored by entity and time. Its `arrays` may hold only some rows."""
 
-    engine: Engine
     line: Timeline
-    size: int
-    kept: np.ndarray | None = None
-    _caches: dict[str, dict[Hashable, Any]] = field(default_factory=dict, init=False)
+    arrays: Arrays
 
     def thinned(self, size: int) -> "Scans":
         """About `size` of the rows, chosen by their time."""
         mark = (self._places.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(40)
-        return replace(self, kept=np.flatnonzero(mark < (size << 24) / self.size), size=size)
+        kept = np.flatnonzero(mark < (size << 24) / self.arrays.size)
+        return Scans(self.line, replace(self.arrays, kept=kept, size=len(kept)))
 
     @cached_property
     def requests(self) -> dict[str, np.ndarray]:
         """OWNER, ENTITY, NOW and CUTOFF, in the order of the rows."""
-        asked = self.engine.fetch(syntax.select({}, self.line.asked, first=[syntax.star()]))
+        asked = self.arrays.engine.fetch(syntax.select({}, self.line.asked, first=[syntax.star()]))
         asked = asked.sort_by([(ENTITY, "ascending"), (CUTOFF, "ascending")])
         return {name: asked[name].to_numpy() for name in asked.column_names}
 
@@ -72,10 +60,10 @@ class Scans:
             return column(names[key])
 
         values = {f"a{position}": finished(each, read) for position, each in enumerate(planned)}
-        stored = self.engine.store(pa.table(columns))
+        stored = self.arrays.engine.store(pa.table(columns))
         query = syntax.select({OWNER: column(OWNER)} | values, syntax.aliased(stored, REQUESTS))
-        result = self.engine.fetch(query)
-        self.engine.release(stored)
+        result = self.arrays.engine.fetch(query)
+        self.arrays.engine.release(stored)
         return result
 
     def ranges(self, span: Span) -> Ranges:
@@ -85,37 +73,16 @@ class Scans:
             ends = self._older_than(span.near)
             return Ranges(np.minimum(self._older_than(span.far), ends), ends)
 
-        return self._remembered("ranges", span, _BYTES_PER_RANGE * len(self.requests[NOW]), found)
-
-    def numbers(self, node: Node | None) -> np.ndarray:
-        """A number on each row, or NaN. The row itself is worth 1."""
-
-        def found() -> np.ndarray:
-            return np.ones(len(self._places)) if node is None else self._computed("CAST($x AS DOUBLE)", node)
-
-        return self._remembered("numbers", node, 8 * self.size, found)
-
-    def failing(self, test: Node) -> np.ndarray:
-        """1 on each row that fails the test, and 0 on the others."""
-        template = "CAST(CASE WHEN $x THEN 0 ELSE 1 END AS UTINYINT)"
-        return self._remembered("tests", test, 4 * self.size, lambda: self._computed(template, test))
-
-    def _remembered(self, kind: str, key: Hashable, size: int, make: Callable[[], Kept]) -> Kept:
-        kept = self._caches.setdefault(kind, {})
-        found = kept.pop(key, None)
-        kept[key] = found = make() if found is None else found
-        for oldest in list(kept)[: -max(_FEWEST_CACHED, _CACHE_BYTES // (size + 1))]:
-            kept.pop(oldest, None)
-        return found
+        return self.arrays.remembered("ranges", span, _BYTES_PER_RANGE * len(self.requests[NOW]), found)
 
     def _passing(self, total: Total) -> np.ndarray:
-        x = self.numbers(total.x)
+        x = self.arrays.numbers(total.x)
         for test in total.where:
-            x = x + np.array([0, np.nan]).take(self.failing(test))
+            x = x + np.array([0, np.nan]).take(self.arrays.failing(test))
         return x
 
     def _totals(self, span: Span, total: Total) -> np.ndarray:
-        y = None if total.y is None else self.numbers(total.y)
+        y = None if total.y is None else self.arrays.numbers(total.y)
         return self.ranges(span).totals(total.merge, self._passing(total), y)
 
     def _faded(self, each: Merged, total: Total) -> np.ndarray:
@@ -138,7 +105,7 @@ class Scans:
     def _older_than(self, age: int | None) -> np.ndarray:
         now = self.requests[NOW]
         edges = np.full(len(now), np.iinfo(np.int64).min) if age is None else now - age
-        return self._remembered("edges", age, _BYTES_PER_RANGE * len(now), lambda: self._before(edges))
+        return self.arrays.remembered("edges", age, _BYTES_PER_RANGE * len(now), lambda: self._before(edges))
 
     def _before(self, edges: np.ndarray) -> np.ndarray:
         """For each request, the first row of its entity that is not before its edge."""
@@ -146,19 +113,11 @@ class Scans:
 
     @cached_property
     def _order(self) -> np.ndarray:
-        return _sort_keys(self._fetched(column(ENTITY)), self._places)
+        return _sort_keys(self.arrays.stored(column(ENTITY)), self._places)
 
-    @cached_property
+    @property
     def _places(self) -> np.ndarray:
-        return self._fetched(self.line.rows.known[self.line.clock.place])
-
-    def _computed(self, template: str, node: Node) -> np.ndarray:
-        return self._fetched(fill(template, x=expression(node, self.line.rows.known, self.line.dialect)))
-
-    def _fetched(self, value: Sql) -> np.ndarray:
-        query = syntax.select({_POSITION: column("rowid"), "x": value}, self.line.rows.source)
-        found = in_order(self.engine.fetch(query), _POSITION)["x"].to_numpy()
-        return np.require(found if self.kept is None else found[self.kept], requirements="W")
+        return self.arrays.stored(self.line.rows.known[self.line.clock.place])
 
 
 def _sort_keys(entities: np.ndarray, places: np.ndarray) -> np.ndarray:

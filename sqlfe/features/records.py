@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import takewhile
 from statistics import fmean
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ from sqlfe.remarks import Remark
 _NOISE, _NEGLIGIBLE = 0.5, 0.005
 # The luckiest of many useless features look helpful on the very folds that chose them.
 _NOISE_OF_THE_LUCKY = 1.25
+# This share of the loss is too much to give up as noise.
+_MUCH = 0.01
 MOST_WITH_MARGIN = 30
 
 
@@ -128,13 +131,19 @@ def fewest(curve: Sequence[SelectionPoint]) -> int:
 
 
 def enough(curve: Sequence[SelectionPoint]) -> int:
-    """The `fewest`, and a margin that grows with their number and with the loss that they leave.
+    """The `fewest`, and a margin that grows with the number of causes and with the loss that they leave.
 
-    A target with many causes has yet more, too small for folds to show, which add up on new rows.
+    A target with many causes has yet more, too small for folds to show, which add up on new rows. The margin
+    is whole if some larger set saves much more, and the largest is still ahead.
     """
     least, start = fewest(curve), curve[0].features
-    left = 1 - max(step.saved for step in curve)
-    with_margin = start + int(math.perm(least - start, 3) * left)
+    if least == start:
+        return least
+    causes = max(least, *(step.features for step in takewhile(lambda step: step.clear, curve))) - start
+    (point,), best = (step for step in curve if step.features == least), max(step.saved for step in curve)
+    with_margin = start + int(math.perm(causes, 3) * (1 - best))
+    if best - point.saved > max(_MUCH, point.error) and curve[-1].saved > point.saved:
+        with_margin = MOST_WITH_MARGIN
     return min(max(least, min(with_margin, MOST_WITH_MARGIN)), curve[-1].features)
 
 

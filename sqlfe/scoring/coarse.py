@@ -3,6 +3,8 @@
 A column becomes one-byte codes: 0 for missing, then quantile bins in order, or frequent categories.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sqlfe.scoring.jit import kernel, read_only
@@ -11,6 +13,7 @@ BINS = 32
 # Rarer classes are judged as one, so that the work does not grow with their number.
 MAX_CLASSES = 8
 _QUANTILE_ROWS = 2048
+_COMPARED_ROWS = 4096
 
 
 def bin_numbers(x: np.ndarray) -> np.ndarray:
@@ -60,6 +63,25 @@ def bin_categories(codes: np.ndarray) -> np.ndarray:
     common = 1 + np.argsort(-counts[1:], kind="stable")[: 2 * BINS - 2]
     code_of[0], code_of[common] = 0, np.arange(1, len(common) + 1)
     return code_of[codes]
+
+
+def standardised_ranks(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Columns x first rows, whose products give rank correlations. Bins of whole numbers are uneven, so
+    their codes alone would hide that two columns are in one order."""
+
+    def ranks(codes: np.ndarray) -> np.ndarray:
+        rows = np.bincount(codes)
+        return (np.cumsum(rows) - rows / 2).astype(np.float32).take(codes)
+
+    return standardised(np.array([ranks(codes[:_COMPARED_ROWS]) for codes in columns]))
+
+
+def standardised(x: np.ndarray) -> np.ndarray:
+    """Each row at mean 0 and variance 1, or all 0 if only rounding errors vary in it."""
+    x -= x.mean(axis=1, keepdims=True)
+    deviations = np.sqrt(np.einsum("ij,ij->i", x, x) / x.shape[1])[:, None]
+    x *= (deviations > 1e-3) / deviations.clip(1e-3)
+    return x
 
 
 def lumped(y: np.ndarray) -> tuple[np.ndarray, int]:

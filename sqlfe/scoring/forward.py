@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlfe.scoring.boosting import Fit
+from sqlfe.scoring.coarse import BINS, standardised, standardised_ranks
 from sqlfe.scoring.gain import SHRINKAGE, Residuals
 from sqlfe.scoring.grouping import Grouping
 
@@ -23,7 +24,8 @@ SIZES = (1, 2, 3, 4, 6, 9, 13, 20, 30, 45, 60)
 _CLEAR_STEP, _SECOND_STEP = 0.7, 0.3
 # What a cut gains over a straight line, and a test over its absence, merely by having been picked.
 _CUT_LUCK, _TEST_LUCK = 1.0, 3.0
-_COMPARED_ROWS = 4096
+# Twice what each bin gains by luck.
+_BIN_LUCK = 1.0
 
 
 class Candidate(NamedTuple):
@@ -85,10 +87,13 @@ class _Chooser:
     def __init__(self, candidates: Sequence[Candidate], fixed: int, grouping: Grouping) -> None:
         self._candidates, self._grouping = candidates, grouping
         self.is_linear = any(candidate.numbers is not None for candidate in candidates)
-        self._lines = _standardised(np.array([_line(candidate) for candidate in candidates], np.float32))
-        self._ranks = _standardised(
-            np.array([_ranks(c.codes[:_COMPARED_ROWS]) for c in candidates], np.float32)
-        )
+        if self.is_linear:
+            blank = np.zeros(len(candidates[0].codes))
+            lines = [blank if each.numbers is None else each.numbers for each in candidates]
+            self._lines = standardised(np.array(lines, np.float32))
+        else:
+            self._lines = np.array([_line_by_code(candidate) for candidate in candidates])
+            self._ranks = standardised_ranks([candidate.codes for candidate in candidates])
         self._open = np.ones(len(candidates), bool)
         self._is_vouched = np.array([candidate.vouched for candidate in candidates])
         self._views = [grouping.views_of(candidate.codes) for candidate in candidates]
@@ -132,7 +137,7 @@ class _Chooser:
         if self.is_linear:
             # A linear model gains only from the part of a column that its others cannot make up.
             line = self._lines[position] / np.sqrt(np.float32(self._lines.shape[1]))
-            self._lines = _standardised(self._lines - np.outer(self._lines @ line, line))
+            self._lines = standardised(self._lines - np.outer(self._lines @ line, line))
         else:
             alike = np.abs(self._ranks @ self._ranks[position]) >= NEAR_COPY * self._ranks.shape[1]
             self._open &= ~alike | self._is_vouched
@@ -160,38 +165,35 @@ class _Chooser:
         ]
 
     def _shape(self, position: int, residuals: Residuals) -> tuple[float, Callable[[], np.ndarray]]:
-        """The gain of the better of a line and a cut, and a way to get its rows x outputs steps."""
+        """The gain of the best of a line, a cut and a step for each bin, and a way to get its rows x outputs steps."""
         candidate, line = self._candidates[position], self._lines[position]
-        gradients, hessians = residuals.by_output
+        codes, is_category = candidate.codes, candidate.is_category
+        if self.is_linear:
+            cut = residuals.gain(codes, True) if is_category else 0.0
+            gradients, hessians = residuals.by_output
+        else:
+            cut, sums = residuals.gain_and_sums(codes, is_category)
+            gradients, hessians = sums.T[::2], sums.T[1::2]
         along = gradients @ line
         slopes = along / (hessians @ (line * line) + SHRINKAGE)
         gain = float(slopes @ along) / 2
-        if candidate.is_category or not self.is_linear:
-            cut = residuals.gain(candidate.codes, candidate.is_category) - _CUT_LUCK
-            if cut > gain:
-                return cut, lambda: residuals.steps(candidate.codes, candidate.is_category)
-        return gain, lambda: np.outer(line, slopes)
+        if not (self.is_linear or is_category):
+            means = gradients / (hessians + SHRINKAGE)
+            curve = float(np.vdot(means, gradients)) / 2 - _BIN_LUCK * np.count_nonzero(hessians)
+            if curve > max(gain, cut):
+                return curve, lambda: means.T[codes]
+        if cut - _CUT_LUCK > gain:
+            return cut - _CUT_LUCK, lambda: residuals.steps(codes, is_category)
+        return gain, lambda: np.outer(line if self.is_linear else line[codes], slopes)
 
 
-def _ranks(codes: np.ndarray) -> np.ndarray:
-    """Bins of whole numbers are uneven, so their codes alone would hide that two columns are in one order."""
-    rows = np.bincount(codes)
-    return (np.cumsum(rows) - rows / 2)[codes]
-
-
-def _line(candidate: Candidate) -> np.ndarray:
-    """What a steady effect would follow: the number, or for trees its rank. A category has none."""
-    if candidate.numbers is not None:
-        return candidate.numbers
-    codes = candidate.codes
-    if candidate.is_category or not codes.any():
-        return np.zeros(len(codes))
-    return np.where(codes, codes, codes.sum() / np.count_nonzero(codes))
-
-
-def _standardised(x: np.ndarray) -> np.ndarray:
-    """Each row at mean 0 and variance 1, or all 0 if only rounding errors vary in it."""
-    x -= x.mean(axis=1, keepdims=True)
-    deviations = np.sqrt(np.einsum("ij,ij->i", x, x) / x.shape[1])[:, None]
-    x *= (deviations > 1e-3) / deviations.clip(1e-3)
-    return x
+def _line_by_code(candidate: Candidate) -> np.ndarray:
+    """What a steady effect would follow in a tree model: the bin, at mean 0 and variance 1 over the rows."""
+    shares, bins = (
+        np.bincount(candidate.codes, minlength=2 * BINS) / len(candidate.codes),
+        np.arange(2 * BINS),
+    )
+    if candidate.is_category or np.count_nonzero(shares[1:]) < 2:
+        return np.zeros(2 * BINS)
+    line = np.where(bins, bins - shares @ bins / shares[1:].sum(), 0)
+    return line / np.sqrt(shares @ line**2)

@@ -55,12 +55,17 @@ class Residuals:
         """In nats. Noise gains about 2, and up to 10 by luck."""
         return _best_sides(codes, is_category, self.pairs)[0]
 
+    def gain_and_sums(self, codes: np.ndarray, is_category: bool) -> tuple[float, np.ndarray]:
+        """The gain, and codes x 2K: the sums of the pairs of each code."""
+        gain, _, sums = _best_sides(codes, is_category, self.pairs)
+        return gain, sums
+
     def sure_gain(self, codes: np.ndarray, is_category: bool) -> float:
         """The gain without what outliers or many classes add by luck, so one bar suits every target."""
         squares = self.pairs[:, ::2] ** 2
         observed = self.pairs.copy()
         observed[:, 1::2] = squares * self.pairs[:, 1::2].sum(axis=0) / (squares.sum(axis=0) + 1e-9)
-        gain, sides = _best_sides(codes, is_category, self.pairs)
+        gain, sides, _ = _best_sides(codes, is_category, self.pairs)
         # The same cut has to stand out against the errors that its rows really have, too.
         parted = codes if is_category else sides.astype(np.uint8)[codes]
         gain = min(gain, Residuals(observed).gain(parted, is_category))
@@ -145,15 +150,21 @@ def best_cut(sums: np.ndarray, total: np.ndarray, side: np.ndarray) -> tuple[flo
 
 
 @kernel
-def _best_sides(codes: np.ndarray, is_category: bool, pairs: np.ndarray) -> tuple[float, np.ndarray]:
-    """The gain, and for each code the side that it takes."""
+def _best_sides(
+    codes: np.ndarray, is_category: bool, pairs: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The gain, and for each code the side that it takes and its sums."""
     width = pairs.shape[1]
     sums = np.zeros((2 * BINS, width))
-    for row in range(len(codes)):
-        code = codes[row]
-        for k in range(0, width, 2):
-            sums[code, k] += pairs[row, k]
-            sums[code, k + 1] += pairs[row, k + 1]
+    # With the usual width spelt out, the loop runs several times as fast.
+    if width == 2:
+        for row in range(len(codes)):
+            sums[codes[row], 0] += pairs[row, 0]
+            sums[codes[row], 1] += pairs[row, 1]
+    else:
+        for row in range(len(codes)):
+            for k in range(width):
+                sums[codes[row], k] += pairs[row, k]
     total, side, sides = np.zeros(width), np.zeros(width), np.zeros(2 * BINS, np.int64)
     for b in range(2 * BINS):
         for k in range(width):
@@ -162,7 +173,7 @@ def _best_sides(codes: np.ndarray, is_category: bool, pairs: np.ndarray) -> tupl
         gain, last, sides[0] = best_cut(sums, total, side)
         for b in range(1, last + 1):
             sides[b] = 1
-        return gain, sides
+        return gain, sides, sums
     # Each category that stands out takes a side of its own, and pays for being named.
     gain = 0.0
     for b in range(2 * BINS):
@@ -170,7 +181,7 @@ def _best_sides(codes: np.ndarray, is_category: bool, pairs: np.ndarray) -> tupl
         if own > 0:
             gain += own
             sides[b] = b + 1
-    return gain, sides
+    return gain, sides, sums
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The cells of a cube over overlapping ranges of rows, in two passes over the rows."""
+"""The cells of a cube: totals by bin of each owner's rows, or of overlapping ranges of rows."""
 
 import numpy as np
 
@@ -74,3 +74,36 @@ def _range_totals(
             reached = ends[each]
             _merge(totals[each], state)
         first = after
+
+
+@kernel
+def occupied_cells(
+    owners: np.ndarray, bins: np.ndarray, size: int, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's cell, or -1 if its bin is `count`. Then the owner and the bin of each cell that has rows."""
+    number = np.full((size, count + 1), -1, np.int32)
+    for row in range(len(owners)):
+        number[owners[row], bins[row]] = 0
+    cell_owners, cell_bins, cells = np.empty(len(owners), np.int32), np.empty(len(owners), np.uint8), 0
+    for owner in range(size):
+        number[owner, count] = -1
+        for bin in range(count):
+            if number[owner, bin] == 0:
+                number[owner, bin], cell_owners[cells], cell_bins[cells] = cells, owner, bin
+                cells += 1
+    cell_of = np.empty(len(owners), np.int32)
+    for row in range(len(owners)):
+        cell_of[row] = number[owners[row], bins[row]]
+    return cell_of, cell_owners[:cells], cell_bins[:cells]
+
+
+@kernel
+def cell_totals(cell_of: np.ndarray, x: np.ndarray, cells: int) -> np.ndarray:
+    """Cells x totals. Rows whose x is NaN are left out, and extremes of no rows are NaN."""
+    totals = np.empty((cells + 1, MAX + 1))
+    _clear(totals)
+    _add(totals, x, cell_of, 0, len(x))
+    for cell in range(cells):
+        if totals[cell, ROWS] == 0:
+            totals[cell, MIN] = totals[cell, MAX] = np.nan
+    return totals[:cells]

@@ -35,7 +35,9 @@ def test_range_totals_equal_brute_force(seed):
             assert found == pytest.approx(expected, nan_ok=True)
 
 
-def test_cubes_of_a_history_equal_those_of_a_join():
+@pytest.mark.parametrize("at_hand", [0, 1_000])
+def test_cubes_of_a_history_equal_those_of_a_join_in_sql_and_on_arrays(at_hand, monkeypatch):
+    monkeypatch.setattr("sqlfe.search.stages.guided.cells._ROWS_AT_HAND", at_hand)
     wh, context, _ = awkward()
     count, least = (parse(text, context) for text in ("Count(sales, where=[Above(x, 0)])", "Min(sales, x)"))
     least = replace(least, where=count.where)

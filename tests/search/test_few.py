@@ -114,19 +114,29 @@ def test_a_test_must_earn_its_place_and_the_plainer_of_equals_wins():
 
 
 @pytest.mark.parametrize(
-    ("saved", "expected"),
+    ("saved", "clear", "expected"),
     [
-        ([0, 0.001, -0.01, 0, 0, 0, 0], 0),
-        ([0, 0.1, 0.2, 0.2, 0.19, 0.21, 0.2], 2),
-        ([0, 0.1, 0.2, 0.3, 0.4, 0.4, 0.4], 14),
-        ([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6], 45),
+        ([0, 0.001, -0.01, 0, 0, 0, 0], 45, 0),
+        ([0, 0.1, 0.2, 0.2, 0.19, 0.205, 0.2], 2, 2),
+        ([0, 0.1, 0.2, 0.3, 0.4, 0.4, 0.4], 4, 14),
+        ([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6], 45, 45),
+        # Clear gains count as causes, though the curve is level.
+        ([0, 0.1, 0.2, 0.2, 0.2, 0.2, 0.2], 4, 19),
+        # A larger set saves much more. That counts unless the largest falls behind.
+        ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.205], 2, 30),
+        ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.195], 2, 2),
     ],
 )
-def test_enough_is_where_the_curve_levels_with_a_margin_for_many_causes(saved, expected):
-    assert (
-        enough([SelectionPoint(*pair, 0.01) for pair in zip((0, 1, 2, 3, 4, 13, 45), saved, strict=True)])
-        == expected
-    )
+def test_enough_is_where_the_curve_levels_with_a_margin_for_many_causes(saved, clear, expected):
+    points = zip((0, 1, 2, 3, 4, 13, 45), saved, strict=True)
+    assert enough([SelectionPoint(size, share, 0.01, size <= clear) for size, share in points]) == expected
+
+
+def test_a_step_for_each_bin_finds_an_effect_that_rises_and_falls():
+    random = np.random.default_rng(0)
+    hour, other = random.uniform(0, 24, (2, 2_000))
+    y = np.sin(hour) + 0.05 * other + random.normal(size=2_000)
+    assert first_choice(y, [Candidate(bin_numbers(x), False) for x in (other, hour)]) == 1
 
 
 def test_names_are_whole_words_that_fit_and_differ():

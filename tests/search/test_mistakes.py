@@ -81,7 +81,7 @@ def test_a_source_in_place_of_a_warehouse_is_explained():
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 99'), "newer"),
+        (lambda text: text.replace('"version": 2', '"version": 99'), "newer"),
         (lambda text: "[]", "not a saved feature set"),
     ],
 )

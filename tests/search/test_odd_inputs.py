@@ -59,7 +59,7 @@ def test_a_signal_shows_among_many_thin_classes():
 def test_the_unit_of_a_measure_does_not_hide_it(scale):
     scaled = EVENTS.set_column(3, "amount", pa.array(EVENTS["amount"].to_numpy() * scale))
     features = search(seen("order").sum(axis=1), scaled, stages=[sqlfe.Guided()], holdout=0)
-    assert "Sum(events where kind = 'order', amount)" in formulas_of(features)[:3]
+    assert formulas_of(features)[0] == "Sum(events where kind = 'order', amount)"
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e60])

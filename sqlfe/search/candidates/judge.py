@@ -36,8 +36,8 @@ class Judge:
     pool: Pool
     rows: np.ndarray
     folds: np.ndarray
-    trees: int = 30
-    leaves: int = 12
+    trees: int = 15
+    leaves: int = 8
     column_share: float = 0.3
     offsets: np.ndarray | None = None
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.formula.nodes import Aggregate, Node, walk
+from sqlfe.scoring.coarse import standardised_ranks
 from sqlfe.search.candidates.pool import Entry
 from sqlfe.search.task.values import Values
 
 COSTLY = ("Median", "Mode", "CountDistinct")
-_ROWS = 4096
 
 
 def without_near_copies(entries: Sequence[Entry], limit: float) -> list[Entry]:
@@ -35,9 +35,8 @@ def originals(columns: Sequence[np.ndarray], limit: float | Sequence[float]) -> 
     """The positions of the columns that correlate with no earlier one by the limit, or by their own."""
     if not columns:
         return []
-    x = np.array([codes[:_ROWS] for codes in columns], np.float32)
-    x -= x.mean(axis=1, keepdims=True)
-    x /= np.linalg.norm(x, axis=1, keepdims=True) + 1e-9
+    x = standardised_ranks(columns)
+    x /= np.sqrt(np.float32(x.shape[1]))
     kept: list[int] = []
     limits = np.broadcast_to(limit, len(x))
     for start in range(0, len(x), 256):

@@ -1,6 +1,7 @@
 """The final choice among all that the stages returned."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from sqlfe.search.candidates.stability import lasting, steadiness
 PLAINNESS = 0.92
 # Of a set this small each member shows, and must save so many standard errors beside the others.
 _FEW, _NEEDED_ERRORS = 6, 0.5
+_OVERRULING_ERRORS = 2
 # Time itself is meant to drift. Its gain counts so many times, or a drifting column would stand in for it.
 _TREND, _TREND_WORTH = call("Days", Cutoff()), 2
 # Many models take no category with more values than this, so a number that says as much comes first.
@@ -30,7 +32,7 @@ _MOST_LEVELS, _UNWIELDY_WORTH = 256, 0.1
 _SHORTEST_CURVE = 13
 # What is kept, best alone first, where rows or time are too short to choose.
 _UNJUDGED = 25
-_CONTENDERS = 600
+_CONTENDERS = 400
 _NATIVE = 100
 _CELLS_PER_SECOND = 2_000_000
 
@@ -83,12 +85,26 @@ class _Selection:
 
     def chosen(self) -> tuple[list[Entry], tuple[SelectionPoint, ...]]:
         """Entries in the order of their choice, to somewhat past those that are enough, and their curve."""
-        points = list(self._path(self._open))
+        points = list(self._best_opened())
         (least,) = (point for point in points if len(point.entries) == fewest(points[-1].curve))
         added = least.entries[len(self._settled) :]
         if len(added) <= _FEW and len(needed := self._needed(added, least.losses)) < len(added):
             points = list(self._path([*needed, *(e for e in self._open if e not in added)], len(needed)))
         return points[-1].entries, points[-1].curve
+
+    def _best_opened(self) -> Iterator[_Point]:
+        """The path from the first choice, or from the formula of the best level if that clearly saves more.
+
+        Gains see a formula's rough shape alone, in which a proxy can be as good as the cause itself.
+        """
+        path = self._path(self._open)
+        opening = list(islice(path, 2))
+        if len(opening) == 2 and (best := best_first(self._open)[0]) not in opening[1].entries:
+            losses = self._judge.fit([*self._own, *self._settled, best]).losses
+            saved, error = self._grouping.total(opening[1].losses - losses)
+            if saved > _OVERRULING_ERRORS * error:
+                return self._path([best, *(entry for entry in self._open if entry is not best)], 1)
+        return chain(opening, path)
 
     def _needed(self, added: list[Entry], losses: np.ndarray) -> list[Entry]:
         """`added`, less those that the later ones make up for. A blend of two causes comes before either."""

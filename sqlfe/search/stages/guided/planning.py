@@ -13,13 +13,13 @@ from sqlfe.search.stages.guided.proposals import Proposal
 from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
 from sqlfe.search.stages.guided.splits import RowSplit
 
-_FULL_CUBES = 32
-_MAX_CUBES = 200
-_CUBES_UNDER = 16
+_FULL_CUBES = 16
+_MAX_CUBES = 100
+_CUBES_UNDER = 8
 _FEW_ARMS = 8
 _SPLITS_UNDER = 5
 _MEASURES = 3
-_TIME_MEASURES = 10
+_TIME_MEASURES = 6
 # Recent rows are where to look if the best formula on them beats the best on all rows by this factor.
 _RECENCY_EDGE = 1.05
 _TIME_AWARE = frozenset({"Latest", "DecayedCount", "DecayedSum", "DecayedMean", "SinceLast"})

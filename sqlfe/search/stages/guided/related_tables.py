@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from sqlfe.search.task.windows import Window
 MAX_TABLES = 16
 MAX_NESTED = 6
 # A cube reads about this many rows at most, or this many for each example.
-CUBE_ROWS = 200_000
+CUBE_ROWS = 120_000
 CUBE_ROWS_EACH = 16
 # Ranking rows costs a sort, and the last few of very many say little.
 _RANKED_ROWS_EACH = 200
@@ -179,11 +179,15 @@ def with_design_effects(tables: Sequence[RelatedTable], pool: Pool) -> list[Rela
         route = related.scope.path[0]
         keys = [Column(name, Kind.CATEGORY, route[:-1]) for name in route[-1].own]
         codes = [values.data for values in pool.evaluator.values(keys).values()]
-        groups = np.unique(codes, axis=1, return_inverse=True)[1].ravel() if codes else None
+        groups = reduce(_crossed, codes, np.zeros(1, int)) if codes else None
         if groups is not None and _SHARED * groups.max() < len(groups):
             related = replace(related, design_effect=residuals().design_effect(groups))
         found.append(related)
     return found
+
+
+def _crossed(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.unique(groups * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
 
 
 def with_products(related: RelatedTable, pool: Pool) -> RelatedTable:

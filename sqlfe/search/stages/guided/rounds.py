@@ -56,10 +56,11 @@ class Rounds:
         self._shortlist += [Proposal(f, price, *found[f]) for f, price in prices.items() if f in found]
 
     def play(self, queries: Sequence[CubeQuery]) -> bool:
-        """Returns whether the round found something that is clearly more than luck."""
+        """Returns whether its cubes found something that is clearly more than luck."""
         pool = self.pool
         residuals = self.residuals = residuals_of(pool)
         proposals = {proposal.formula: proposal for proposal in self._shortlist}
+        known = set(proposals)
         judges = [residuals] if self._has_played else [residuals, pool.task.prior_residuals]
         self._has_played = True
         strong: list[Proposal] = []
@@ -84,4 +85,4 @@ class Rounds:
         pool = pool.plus(replace(entry, adds=True) for entry in entries)
         self.pool = pool.plus(pool.scored({n.formula: n.price for n in best_alone}, STAGE))
         self.leaders = [*chosen, *self._shortlist]
-        return bool(clear)
+        return any(proposal.related and proposal.formula not in known for proposal in clear)

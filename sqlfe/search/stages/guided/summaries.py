@@ -14,7 +14,7 @@ from sqlfe.search.task.task import Task
 
 Priced = tuple[Node | None, float]
 
-MAX_MEASURES = 12
+MAX_MEASURES = 8
 MAX_CATEGORIES = 12
 _PAIRED_MEASURES = 6
 _LAGGED = 3

@@ -33,7 +33,7 @@ _MOST_CLASSES = 12
 _MOST_SOURCES = 12
 # The counts that one fit may read, and the related rows that all counting may scan.
 _FITTED_CELLS = 1_000_000
-_SCANNED_ROWS = 6_000_000
+_SCANNED_ROWS = 3_000_000
 _TELLING_WORDS = 3
 # A numerical target is pulled in to these quantiles.
 _BULK = (0.005, 0.995)
