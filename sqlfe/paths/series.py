@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations, pairwise
+from itertools import combinations, compress, pairwise
 from statistics import median
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -132,9 +132,11 @@ def _look(wh: Warehouse, table: str, time: str, names: Sequence[str]) -> Series 
 def _key_of(is_first: Sequence[bool], cells: dict[str, list]) -> tuple[str, ...] | None:
     """The fewest columns that tell apart the rows of one time, and whose values come again at the other."""
 
+    is_second = [not first for first in is_first]
+
     def at_each_time(key: Sequence[str]) -> tuple[set, set]:
-        rows = list(zip(is_first, *(cells[name] for name in key), strict=True))
-        return {row[1:] for row in rows if row[0]}, {row[1:] for row in rows if not row[0]}
+        rows = list(zip(*(cells[name] for name in key), strict=True))
+        return set(compress(rows, is_first)), set(compress(rows, is_second))
 
     def recurs(first: set, second: set) -> bool:
         return len(first) > 1 and len(first & second) >= _MOSTLY * max(len(first), len(second))

@@ -165,7 +165,7 @@ class _Chooser:
         ]
 
     def _shape(self, position: int, residuals: Residuals) -> tuple[float, Callable[[], np.ndarray]]:
-        """The gain of the best of a line, a cut and a step for each bin, and a way to get its rows x outputs steps."""
+        """The best gain of a line, a cut or a step for each bin, and a way to get rows x outputs steps."""
         candidate, line = self._candidates[position], self._lines[position]
         codes, is_category = candidate.codes, candidate.is_category
         if self.is_linear:
@@ -181,10 +181,10 @@ class _Chooser:
             means = gradients / (hessians + SHRINKAGE)
             curve = float(np.vdot(means, gradients)) / 2 - _BIN_LUCK * np.count_nonzero(hessians)
             if curve > max(gain, cut):
-                return curve, lambda: means.T[codes]
+                return curve, lambda: means.T.take(codes, axis=0)
         if cut - _CUT_LUCK > gain:
             return cut - _CUT_LUCK, lambda: residuals.steps(codes, is_category)
-        return gain, lambda: np.outer(line if self.is_linear else line[codes], slopes)
+        return gain, lambda: np.outer(line if self.is_linear else line.take(codes), slopes)
 
 
 def _line_by_code(candidate: Candidate) -> np.ndarray:

@@ -78,8 +78,7 @@ class Residuals:
 
     def after(self, codes: np.ndarray, is_category: bool, share: float) -> "Residuals":
         """What is left once the model has taken a `share` of the step that this column offers."""
-        sides = _best_sides(codes, is_category, self.pairs)[1]
-        return Residuals(_stepped(codes, sides, self.pairs, share))
+        return self.stepped(share * self.steps(codes, is_category))
 
     @cached_property
     def by_output(self) -> tuple[np.ndarray, np.ndarray]:
@@ -90,8 +89,10 @@ class Residuals:
 
     def steps(self, codes: np.ndarray, is_category: bool) -> np.ndarray:
         """Rows x outputs: the step that this column offers each row."""
-        moved = self.pairs - self.after(codes, is_category, 1.0).pairs
-        return moved[:, ::2] / (self.pairs[:, 1::2] + 1e-12)
+        _, sides, sums = _best_sides(codes, is_category, self.pairs)
+        of_side = np.zeros((len(sums) + 1, sums.shape[1]))
+        np.add.at(of_side, sides, sums)
+        return (of_side[:, ::2] / (of_side[:, 1::2] + SHRINKAGE))[sides].take(codes, axis=0)
 
     def stepped(self, steps: np.ndarray) -> "Residuals":
         """What is left once the model has taken these rows x outputs `steps`."""
@@ -101,7 +102,8 @@ class Residuals:
 
     def centred(self, codes: np.ndarray) -> "Residuals":
         """What is left once each code has an offset of its own."""
-        return Residuals(_stepped(codes, np.arange(2 * BINS), self.pairs, 1.0))
+        sums = _best_sides(codes, False, self.pairs)[2]
+        return self.stepped((sums[:, ::2] / (sums[:, 1::2] + SHRINKAGE)).take(codes, axis=0))
 
     def weighed(self, weights: np.ndarray | None) -> "Residuals":
         """With each row counting by its weight, on a scale at which noise gains no more than before."""
@@ -182,17 +184,3 @@ def _best_sides(
             gain += own
             sides[b] = b + 1
     return gain, sides, sums
-
-
-@kernel
-def _stepped(codes: np.ndarray, sides: np.ndarray, pairs: np.ndarray, share: float) -> np.ndarray:
-    sums = np.zeros((2 * BINS + 1, pairs.shape[1]))
-    for row in range(len(codes)):
-        for k in range(pairs.shape[1]):
-            sums[sides[codes[row]], k] += pairs[row, k]
-    left = pairs.copy()
-    for row in range(len(codes)):
-        side = sides[codes[row]]
-        for k in range(0, pairs.shape[1], 2):
-            left[row, k] -= share * pairs[row, k + 1] * sums[side, k] / (sums[side, k + 1] + SHRINKAGE)
-    return left
