@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ import duckdb
 import pyarrow.parquet as pq
 
 import sqlfe
-from benchmarks import shapes
+from benchmarks import shapes, source_kinds
 
 
 def timings(folder: Path, scratch: Path) -> dict[str, float]:
@@ -63,6 +64,14 @@ def timings(folder: Path, scratch: Path) -> dict[str, float]:
     timed("predict", lambda: predictor.predict(wh))
     timed("transform", lambda: features.transform(wh))
     timed("recoded transform", lambda: features.recode("part").transform(wh))
+    # A learned table is named by a mark, and cannot be typed.
+    formulas = {
+        f"f{n}": text for n, text in enumerate(features.summary()["formula"].to_pylist()) if "#" not in text
+    }
+    table, cutoff = spec["root"], spec["cutoff"]
+    timed("define", lambda: sqlfe.define(wh, table=table, cutoff=cutoff, features=formulas))
+    timed("evaluate", lambda: features.evaluate(wh))
+    timed("drift", lambda: features.drift(wh))
     view = features.to_sql(source=wh)
     timed("exported view", lambda: duckdb.sql(view).to_arrow_table())
     timed("SQL in 3 dialects", lambda: [features.to_sql(dialect=d) for d in ("duckdb", "postgres", "spark")])
@@ -76,6 +85,8 @@ def timings(folder: Path, scratch: Path) -> dict[str, float]:
     saved = scratch / "out" / "features.json"
     timed("CLI apply", lambda: command("apply", saved, folder, "--out", scratch / "features.parquet"))
     timed("CLI --help", lambda: command("--help"))
+    for kind, source in source_kinds.copies(folder, scratch):
+        timed(f"open {kind}, and transform", lambda source=source: features.transform(sqlfe.connect(source)))
     return seconds
 
 
@@ -88,9 +99,10 @@ def _cores_busy(work: Callable[[], Any]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, nargs="*")
-    parser.add_argument("--events", type=int, nargs="*", default=[20_000, 1_000_000])
+    parser.add_argument("--events", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--shapes", nargs="*", choices=shapes.SHAPES, default=list(shapes.SHAPES))
     args = parser.parse_args()
+    warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         timings(shapes.write(shapes.Shape(), 5_000, work / "warm-up"), Path(tempfile.mkdtemp(dir=work)))

@@ -22,6 +22,7 @@ class Shape:
     classes: int = 2
     categories: int = 8
     text_keys: bool = False
+    telling_tags: bool = False
 
 
 SHAPES = {
@@ -32,6 +33,8 @@ SHAPES = {
     "many-categories": Shape(categories=50_000),
     "regression": Shape(classes=0),
     "text-keys": Shape(text_keys=True),
+    # Each tag tells a little, which takes learned weights.
+    "telling-tags": Shape(categories=500, telling_tags=True),
 }
 
 
@@ -58,7 +61,10 @@ def write(shape: Shape, events: int, folder: Path, seed: int = 0) -> Path:
         if not depth:
             table["happened_at"] = CUTOFF - rng.integers(-30 * 24, 700 * 24, rows).astype("timedelta64[h]")
         table["kind"] = np.where(rng.normal(size=rows) + 0.3 * trait > 1, "return", "sale")
-        table["tag"] = np.char.add("t", (rng.random(rows) ** 2 * shape.categories).astype(int).astype(str))
+        tags = (rng.random(rows) ** 2 * shape.categories).astype(int)
+        if shape.telling_tags:
+            tags = 2 * (tags // 2) + (rng.normal(size=rows) + 0.3 * trait > 0)
+        table["tag"] = np.char.add("t", tags.astype(str))
         for number in range(shape.columns):
             table[f"x{number}"] = (rng.normal(size=rows) + 0.2 * trait * (number % 7 == 0)).round(2)
         tables[f"{name}s"], parent = table, name

@@ -19,6 +19,8 @@ _NOISE, _NEGLIGIBLE = 0.5, 0.005
 _NOISE_OF_THE_LUCKY = 1.25
 # This share of the loss is too much to give up as noise.
 _MUCH = 0.01
+# Beside a nearly perfect fit every trifle gains clearly, so no more clear gains count as causes.
+_MOST_CLEAR = 6
 MOST_WITH_MARGIN = 30
 
 
@@ -139,7 +141,8 @@ def enough(curve: Sequence[SelectionPoint]) -> int:
     least, start = fewest(curve), curve[0].features
     if least == start:
         return least
-    causes = max(least, *(step.features for step in takewhile(lambda step: step.clear, curve))) - start
+    clear = max(step.features for step in takewhile(lambda step: step.clear, curve))
+    causes = max(least - start, min(clear - start, _MOST_CLEAR))
     (point,), best = (step for step in curve if step.features == least), max(step.saved for step in curve)
     with_margin = start + int(math.perm(causes, 3) * (1 - best))
     if best - point.saved > max(_MUCH, point.error) and curve[-1].saved > point.saved:

@@ -105,7 +105,8 @@ def test_no_total_is_fetched_for_columns_that_cannot_be_one(r, caplog):
     owners = {"town": np.char.add("t", town.astype(str)), "latitude": r.normal(50, 0.01, OWNERS)}
     with caplog.at_level(logging.DEBUG, "sqlfe.engines.duckdb"):
         asked(owners, visits={"owner_id": who, "at": day(at), "spent": r.uniform(0, 100, len(who))})
-    assert '"activity"' in caplog.text and '"near"."spent"' not in caplog.text
+    queries = " ".join(caplog.messages)
+    assert '"activity"' in queries and '"near"."spent"' not in queries
 
 
 def test_a_name_decides_whether_a_sharp_change_is_a_state_that_passes(r):

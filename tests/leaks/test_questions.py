@@ -139,7 +139,7 @@ def test_each_column_is_compared_with_an_earlier_export_once(caplog):
     wh = exports(lambda *_: None)
     with caplog.at_level(logging.DEBUG, "sqlfe.engines.duckdb"):
         left_out(wh)
-    assert caplog.text.count('"now"."v1" IS DISTINCT FROM') == 1
+    assert " ".join(caplog.messages).count('"now"."v1" IS DISTINCT FROM') == 1
 
 
 def test_an_earlier_export_shows_undated_rows_arriving():

@@ -86,7 +86,7 @@ def test_it_opens_with_how_many_to_keep_and_what_was_left_out(opened, churn):
         SelectionPoint(0, 0),
         SelectionPoint(1, 0.1, 0.02),
         SelectionPoint(3, 0.19, 0.02),
-        SelectionPoint(6, 0.2),
+        SelectionPoint(6, 0.2, clear=False),
         SelectionPoint(len(churn), 0.17, 0.01),
     ]
     holdout = Holdout("auc", "time", 400, 0.5, 0.8, interval=(0.75, 0.85), dated_only=0.71)

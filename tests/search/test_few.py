@@ -122,6 +122,7 @@ def test_a_test_must_earn_its_place_and_the_plainer_of_equals_wins():
         ([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6], 45, 45),
         # Clear gains count as causes, though the curve is level.
         ([0, 0.1, 0.2, 0.2, 0.2, 0.2, 0.2], 4, 19),
+        ([0, 0.9, 0.99, 0.99, 0.99, 0.99, 0.99], 45, 2),
         # A larger set saves much more. That counts unless the largest falls behind.
         ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.205], 2, 30),
         ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.195], 2, 2),
