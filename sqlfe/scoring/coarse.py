@@ -13,7 +13,7 @@ BINS = 32
 # Rarer classes are judged as one, so that the work does not grow with their number.
 MAX_CLASSES = 8
 _QUANTILE_ROWS = 2048
-_COMPARED_ROWS = 4096
+COMPARED_ROWS = 4096
 
 
 def bin_numbers(x: np.ndarray) -> np.ndarray:
@@ -73,7 +73,7 @@ def standardised_ranks(columns: Sequence[np.ndarray]) -> np.ndarray:
         rows = np.bincount(codes)
         return (np.cumsum(rows) - rows / 2).astype(np.float32).take(codes)
 
-    return standardised(np.array([ranks(codes[:_COMPARED_ROWS]) for codes in columns]))
+    return standardised(np.array([ranks(codes[:COMPARED_ROWS]) for codes in columns]))
 
 
 def standardised(x: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def default_stages(root: Scope, model: Any) -> list[Stage]:
     plain = [name for name in aggregates.OPERATORS if name not in CALENDAR]
     # Without a cutoff Guided has less to offer, and breadth pays wherever it is cheap.
     if root.graph.context.cutoff is None and related <= _FEW_RELATED_ROWS:
-        candidates = 600 if root.graph.wh.rows(root.table) <= _FEW_ROOT_ROWS else 300
+        candidates = 800 if root.graph.wh.rows(root.table) <= _FEW_ROOT_ROWS else 400
         return [Aggregates(candidates, plain, rounded=True), Guided(), default_stage(root)]
     # These two cost ten sums each, and Guided tries the few that are likely to matter.
     cheap = [name for name in plain if name not in ("Median", "CountDistinct")]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sqlfe.formula.nodes import Aggregate, Node, walk
-from sqlfe.scoring.coarse import standardised_ranks
+from sqlfe.scoring.coarse import COMPARED_ROWS, standardised
 from sqlfe.search.candidates.pool import Entry
 from sqlfe.search.task.values import Values
 
@@ -35,7 +35,8 @@ def originals(columns: Sequence[np.ndarray], limit: float | Sequence[float]) -> 
     """The positions of the columns that correlate with no earlier one by the limit, or by their own."""
     if not columns:
         return []
-    x = standardised_ranks(columns)
+    # By ranks more columns would count as copies, which costs score.
+    x = standardised(np.array([codes[:COMPARED_ROWS] for codes in columns], np.float32))
     x /= np.sqrt(np.float32(x.shape[1]))
     kept: list[int] = []
     limits = np.broadcast_to(limit, len(x))
