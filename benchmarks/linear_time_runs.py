@@ -174,7 +174,7 @@ def window_by_hand(folder: Path) -> dict:
 def default_run(folder: Path, memory_limit: str | None = None) -> dict:
     """Connect, discover and transform. Under a memory limit the result is written to Parquet."""
     task = json.loads((folder / "task.json").read_text())
-    task = {"table": task["root"], "target": task["target"], "cutoff": task["cutoff"]}
+    task["table"] = task.pop("root")
     wh, connecting = timed(lambda: sqlfe.connect(folder, memory_limit=memory_limit))
     features, searching = timed(lambda: sqlfe.discover(wh, **task))
     with TemporaryDirectory() as out:
