@@ -16,6 +16,8 @@ from sqlfe.warehouse.samples import drawn
 
 # Whole families are drawn, of about so many rows in all.
 _ROWS = 50_000
+# So many columns are drawn at a time, or those of a wide table would take gigabytes.
+_WIDTH = 100
 # A total may be kept for each key and one of the first so many categories.
 _CATEGORIES = 3
 
@@ -25,18 +27,21 @@ def shares(case: Case) -> Iterator[Verdict]:
         columns = [column for column in case.values(table, with_keys=True) if column.role is not Role.TEXT]
         for key in _keys(case, table) if columns else ():
             suspects = _may_balance(case, table, key, columns)
-            if not suspects:
-                continue
-            families, values = _whole_families(case, table, key, suspects)
-            if not np.any(families.times >= case.span[0]):
-                continue
-            for column, x in zip(suspects, values, strict=True):
-                for balance in siblings.balances(x, ordered=column.role is Role.NUMBER):
-                    if siblings.holds_only_at_the_end(balance, families):
-                        rows = f"the rows of each {', '.join(key)}, counting those after a cutoff"
-                        yield withheld(table.name, column.name, f"it {balance.words} {rows}")
-                        yield Verdict(table.name, None, {"may_change": True})
-                        break
+            for start in range(0, len(suspects), _WIDTH):
+                yield from _balanced(case, table, key, suspects[start : start + _WIDTH])
+
+
+def _balanced(case: Case, table: Table, key: tuple[str, ...], suspects: Sequence[Field]) -> Iterator[Verdict]:
+    families, values = _whole_families(case, table, key, suspects)
+    if not np.any(families.times >= case.span[0]):
+        return
+    for column, x in zip(suspects, values, strict=True):
+        for balance in siblings.balances(x, ordered=column.role is Role.NUMBER):
+            if siblings.holds_only_at_the_end(balance, families):
+                rows = f"the rows of each {', '.join(key)}, counting those after a cutoff"
+                yield withheld(table.name, column.name, f"it {balance.words} {rows}")
+                yield Verdict(table.name, None, {"may_change": True})
+                break
 
 
 def _may_balance(case: Case, table: Table, key: tuple[str, ...], columns: Sequence[Field]) -> list[Field]:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import sqlfe
+from sqlfe.leaks import siblings
 from sqlfe.question import ask
 from tests.leaks.mutable import day
 
@@ -202,3 +203,14 @@ def test_a_rate_of_a_class_that_is_not_the_commonest_goes(r):
     is_second = r.random(3000) < r.beta(2, 6, 150)[town]
     y = np.where(is_second, "b", r.choice(list("acd"), 3000, p=[0.6, 0.2, 0.2]))
     assert made_of_target(y=y, a=(np.bincount(town, is_second) / np.bincount(town))[town]) == ["t.a"]
+
+
+def test_the_families_of_a_wide_table_are_drawn_a_few_columns_at_a_time(r, monkeypatch):
+    who, at = events(r, np.full(OWNERS, 6))
+    amounts = r.uniform(1, 100, (3, len(who)))
+    shares = {f"c{n}": x / np.bincount(who, x)[who] for n, x in enumerate(amounts)}
+    draw, widths = siblings._whole_families, []
+    monkeypatch.setattr(siblings, "_WIDTH", 2)
+    monkeypatch.setattr(siblings, "_whole_families", lambda *args: widths.append(len(args[3])) or draw(*args))
+    found = left_out(visits={"owner_id": who, "at": day(at), **shares})
+    assert found == [f"visits.{name}" for name in shares] and max(widths) == 2
