@@ -24,7 +24,7 @@ from sqlfe.formula.stems import stem
 from sqlfe.plan import needs
 from sqlfe.plan.availability import Clock, Instant
 from sqlfe.plan.batches import common_tests, pack
-from sqlfe.plan.steps import Join, Merging, shape_name, steps, values_read, whole
+from sqlfe.plan.steps import Join, Merging, shape_name, steps, tiled, values_read, whole
 from sqlfe.schema import Storage
 
 # An aggregate takes up to ten columns on its way, and PostgreSQL allows a step 1,664.
@@ -300,7 +300,7 @@ class Compiler:
         asked = syntax.table(add_step("keys", syntax.select(own, syntax.table(values.step), distinct=True)))
         rows = self._rows(self._at_last_cutoff(route, asked, keys, given), route, values_read(planned))
         line = timeline.Timeline(rows, asked, clock, self.dialect)
-        for step in planned.in_sql(_WIDEST_MERGE):
+        for step in tiled(planned.merged, planned.cutoffs, _WIDEST_MERGE):
             names = {aggregate: self._name(aggregate, at_root=False) for aggregate in step.aggregates}
             totals = add_step("totals", merging(line, step, names, whose, add_step))
             self._join_back(values, whose, totals, {name: aggregate for aggregate, name in names.items()})

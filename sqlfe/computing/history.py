@@ -20,12 +20,12 @@ from sqlfe.computing.joined import spread, stored_rows
 from sqlfe.computing.requests import ENTITY, OWNER, Requests
 from sqlfe.computing.scans import Scans
 from sqlfe.formula.names import Namer
-from sqlfe.formula.nodes import Aggregate, Cutoff, Node, Route
+from sqlfe.formula.nodes import Aggregate, Cutoff, Node
 from sqlfe.plan import needs, steps
 from sqlfe.plan.availability import Clock
 from sqlfe.plan.batches import MAX_GROUP_WIDTH
 from sqlfe.plan.merging import merged
-from sqlfe.plan.steps import Merging, Tiles
+from sqlfe.plan.steps import Tiles
 
 Result = TypeVar("Result")
 
@@ -39,7 +39,6 @@ class History:
     """
 
     examples: Examples
-    route: Route
     line: Timeline
     size: int
     owners: np.ndarray
@@ -85,7 +84,7 @@ class History:
         line = Timeline(rows, engine.store(syntax.select(own, asking)), clock, engine.dialect)
         size = engine.count(rows.source)
         scans = Scans(line, Arrays(engine, rows, size)) if is_local else None
-        return cls(examples, route, line, size, owners, requests.cutoffs_each, scans)
+        return cls(examples, line, size, owners, requests.cutoffs_each, scans)
 
     def holds(self, values: Sequence[Node]) -> bool:
         return all(value in self.line.rows.known for value in _settled(self.line.clock, values))
@@ -112,7 +111,7 @@ class History:
     ) -> Iterator[Result]:
         """`work` on each aggregate's column, in no set order, `until` time is up."""
         planned = list(filter(None, (merged(each, self.line.clock) for each in aggregates)))
-        queries = Merging(self.route, self.line.clock, planned, self.cutoffs).in_sql(MAX_GROUP_WIDTH)
+        queries = steps.tiled(planned, self.cutoffs, MAX_GROUP_WIDTH)
         engine = self.examples.wh.engine
         run = engine.map if engine.is_distributed else map
         for columns in run(self._columns, takewhile(lambda _: not until(), queries)):

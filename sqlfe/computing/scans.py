@@ -93,14 +93,22 @@ class Scans:
         period, half_life = far - near, total.half_life * MICROSECONDS_A_DAY
         weighed = x * np.exp2(self._places % period / half_life)
         start = (cutoffs - near - 1) // period * period
-        rows, middle = self.ranges(each.span), self._before(start)
-        halves = (Ranges(rows.starts, middle), start - period), (Ranges(middle, rows.ends), start)
+        halves = zip(self._parted(each.span, start), (start - period, start), strict=True)
         found = sum(
             half.totals(Merge.SUM, weighed) * np.exp2((since - cutoffs) / half_life) for half, since in halves
         )
         if each.has_faded:
             found += self.ranges(Span(far)).totals(Merge.SUM, x) * 2.0**-FADED_AFTER
         return np.asarray(found)
+
+    def _parted(self, span: Span, start: np.ndarray) -> tuple[Ranges, Ranges]:
+        """The rows of a span before and from the `start` of its latest period, which all its totals share."""
+
+        def found() -> tuple[Ranges, Ranges]:
+            rows, middle = self.ranges(span), self._before(start)
+            return Ranges(rows.starts, middle), Ranges(middle, rows.ends)
+
+        return self.arrays.remembered("ranges", (span, "parted"), 2 * _BYTES_PER_RANGE * len(start), found)
 
     def _older_than(self, age: int | None) -> np.ndarray:
         now = self.requests[NOW]

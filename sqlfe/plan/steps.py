@@ -52,18 +52,6 @@ class Merging:
     def reads(self) -> dict[Aggregate, list[Node]]:
         return {each.aggregate: each.values(self.clock) for each in self.merged}
 
-    def in_sql(self, width: int) -> list["Tiles"]:
-        """Its queries, each for at most `width` aggregates and with like spans together."""
-        framed: list[Merged] = []
-        running: dict[Span, list[Merged]] = {}
-        for each in sorted(self.merged, key=lambda each: (each.span.far or 0, each.span.near)):
-            if each.span.far is None or not (self.cutoffs > MOST_FRAMED or each.fades or each.has_products):
-                framed.append(each)
-            else:
-                running.setdefault(each.span, []).append(each)
-        kinds = [(Tiles, framed), *((Running, some) for some in running.values())]
-        return [kind(some[n : n + width]) for kind, some in kinds for n in range(0, len(some), width)]
-
 
 Step = Join | Merging
 
@@ -90,6 +78,19 @@ class Running(Tiles):
     @property
     def span(self) -> Span:
         return self.merged[0].span
+
+
+def tiled(wanted: Sequence[Merged], cutoffs: int, width: int) -> list[Tiles]:
+    """The queries of a merging step, each for at most `width` aggregates and with like spans together."""
+    framed: list[Merged] = []
+    running: dict[Span, list[Merged]] = {}
+    for each in sorted(wanted, key=lambda each: (each.span.far or 0, each.span.near)):
+        if each.span.far is None or not (cutoffs > MOST_FRAMED or each.fades or each.has_products):
+            framed.append(each)
+        else:
+            running.setdefault(each.span, []).append(each)
+    kinds = [(Tiles, framed), *((Running, some) for some in running.values())]
+    return [kind(some[n : n + width]) for kind, some in kinds for n in range(0, len(some), width)]
 
 
 def values_read(step: Step) -> list[Node]:

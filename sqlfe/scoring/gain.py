@@ -92,7 +92,7 @@ class Residuals:
         _, sides, sums = _best_sides(codes, is_category, self.pairs)
         of_side = np.zeros((len(sums) + 1, sums.shape[1]))
         np.add.at(of_side, sides, sums)
-        return (of_side[:, ::2] / (of_side[:, 1::2] + SHRINKAGE))[sides].take(codes, axis=0)
+        return _step_of(of_side)[sides].take(codes, axis=0)
 
     def stepped(self, steps: np.ndarray) -> "Residuals":
         """What is left once the model has taken these rows x outputs `steps`."""
@@ -103,7 +103,7 @@ class Residuals:
     def centred(self, codes: np.ndarray) -> "Residuals":
         """What is left once each code has an offset of its own."""
         sums = _best_sides(codes, False, self.pairs)[2]
-        return self.stepped((sums[:, ::2] / (sums[:, 1::2] + SHRINKAGE)).take(codes, axis=0))
+        return self.stepped(_step_of(sums).take(codes, axis=0))
 
     def weighed(self, weights: np.ndarray | None) -> "Residuals":
         """With each row counting by its weight, on a scale at which noise gains no more than before."""
@@ -118,6 +118,11 @@ class Residuals:
         gradients = self.pairs[:, ::2]
         together = sum(np.sum(np.bincount(groups, part) ** 2) for part in gradients.T)
         return max(1.0, together / (np.sum(gradients**2) + 1e-9))
+
+
+def _step_of(sums: np.ndarray) -> np.ndarray:
+    """Groups x outputs, from the groups x 2K sums of their pairs."""
+    return sums[:, ::2] / (sums[:, 1::2] + SHRINKAGE)
 
 
 @subroutine
@@ -158,7 +163,7 @@ def _best_sides(
     """The gain, and for each code the side that it takes and its sums."""
     width = pairs.shape[1]
     sums = np.zeros((2 * BINS, width))
-    # With the usual width spelt out, the loop runs several times as fast.
+    # The usual width is spelt out, which spares each row an inner loop.
     if width == 2:
         for row in range(len(codes)):
             sums[codes[row], 0] += pairs[row, 0]

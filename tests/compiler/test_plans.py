@@ -93,7 +93,7 @@ def test_the_step_follows_the_operator_and_the_cutoffs(text, few, many):
     def chosen(cutoffs):
         (step,) = steps.steps(context, formula.route, [formula], cutoffs)
         if not isinstance(step, steps.Join):
-            return type(*step.in_sql(1)).__name__
+            return type(*steps.tiled(step.merged, step.cutoffs, 1)).__name__
         days = step.route[-1].days
         return f"last {step.last}" if step.last else f"{days:g} days" if days else "all"
 

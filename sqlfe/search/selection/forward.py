@@ -23,6 +23,7 @@ from sqlfe.search.candidates.stability import lasting, steadiness
 PLAINNESS = 0.92
 # Of a set this small each member shows, and must save so many standard errors beside the others.
 _FEW, _NEEDED_ERRORS = 6, 0.5
+# The first choice gives way only to a formula that saves so many standard errors more: beyond luck.
 _OVERRULING_ERRORS = 2
 # Time itself is meant to drift. Its gain counts so many times, or a drifting column would stand in for it.
 _TREND, _TREND_WORTH = call("Days", Cutoff()), 2
