@@ -28,6 +28,8 @@ ALIKE = {
     "currency": CLEAN.replace("1234.5", '"$1,234.50"').replace("2.25", "$2.25"),
     "files joined end to end": CLEAN.replace("\n2", "\n\ufeffid,amount,day,note\n2"),
     "title with another separator": "Orders; all shops\nExported by,Ann\n" + CLEAN,
+    "title with a comma, above decimal commas": "Orders, March\n\n"
+    + CLEAN.replace(",", ";").replace(".", ","),
     "trailing separator": CLEAN.replace("\n", ",\n"),
 }
 REFUSED = {
@@ -40,6 +42,7 @@ REFUSED = {
     "1965 or 2065": "n,born\n1,14-Mar-65\n2,15-Mar-66\n3,5-Jan-99\n",
     "quote out of place, from line 3": 'a,b\n1,x\n2,"y\n3,z\n',
     "line 1 or line 2 may be the header": "name,city\nAnn,Rome,IT\nBob,Oslo,NO\n",
+    "line 1 or line 3 may be the header": "name,age\nAnn\nBob,41\nCy,35\n",
     "line 1 holds values": "ann\x01rome\nbob\x01oslo\n",
     "is empty": "",
     "cannot tell apart": "a,A\n1,2\n",
@@ -114,6 +117,8 @@ CELLS = {
     "short years": (["5-Jan-99", "6-Jan-24"], [date(1999, 1, 5), date(2024, 1, 6)]),
     "Spark's escapes": (['"a \\"b\\", c"', "d"], ['a "b", c', "d"]),
     "a backslash": (['"C:\\"', '"d ""e"""'], ["C:\\", 'd "e"']),
+    "lists of one length": (["a;b;c;d;e;f"] * 200, ["a;b;c;d;e;f"] * 200),
+    "a zero byte": (["a\0b", "c"], ["a\0b", "c"]),
     "other separators": (["a;b;c|d", "e;f;g|h"], ["a;b;c|d", "e;f;g|h"]),
 }
 
@@ -123,6 +128,12 @@ def test_cells_are_read_right_or_left_as_text(tmp_path, kind):
     written, expected = CELLS[kind]
     wh = opened(tmp_path, "n,v\n" + "".join(f"1,{cell}\n" for cell in written))
     assert read(wh, "t")["v"] == read_afresh(wh, "t")["v"] == expected
+
+
+@pytest.mark.parametrize("separator", ";\t|")
+def test_a_name_may_hold_another_separator(tmp_path, separator):
+    wh = opened(tmp_path, "net, EUR;note\n5;a\n6;b\n".replace(";", separator))
+    assert read(wh, "t") == {"net, EUR": [5, 6], "note": ["a", "b"]}
 
 
 def test_one_column_keeps_its_first_rows(tmp_path):

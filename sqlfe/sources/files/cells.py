@@ -1,12 +1,13 @@
 """Giving each column of a text file its type, from all of its values.
 
-DuckDB's own guess would round a late fraction, and pick an order for 01/02/2024 without a word.
+DuckDB's own guess would round a late fraction, pick an order for 01/02/2024, and read 1.5 as 15 among decimal
+commas, without a word. Other libraries cannot serve, as an export must repeat the reading in SQL.
 """
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from itertools import filterfalse, islice
+from statistics import mode
 
 from sqlglot import exp
 
@@ -18,7 +19,7 @@ from sqlfe.sources.formats import spellings
 from sqlfe.sources.formats.hints import advice
 from sqlfe.sources.formats.spellings import INTEGER, MISSING_TEXT, NUMBERS, TEXT, TIMES, Spelling
 from sqlfe.sources.names import is_code_like, is_key_like
-from sqlfe.sources.notes import Note
+from sqlfe.sources.notes import Note, Topic
 
 # These can be real words, so they mean "missing" only among numbers and dates.
 _MISSING = (
@@ -36,160 +37,131 @@ _MANY_VALUES, _FEW_STRAYS, _STRAYS_AMONG_AMOUNTS, _STRAYS_AMONG_CODES = 50, 2, 0
 _WHOLE = "CASE WHEN CONTAINS($x, '.') THEN ERROR('Not a whole number: ' || $x) ELSE CAST($x AS BIGINT) END"
 
 
-@dataclass
+def typed(into: Opening, table: str, label: str, stored: exp.Table, separator: str = ",") -> dict[str, Sql]:
+    """The SQL that reads each column of `table`, whose text is held in `stored`. `label` names its file."""
+    head = into.engine.fetch(select({}, stored, first=[star()], limit=_GLANCE_ROWS)).to_pydict()
+    columns = [_Column(into, table, label, stored, name, cells) for name, cells in head.items()]
+    # One file has one decimal mark and one order of day and month: a plain column settles the others.
+    habits = {each.readings[0].name for each in columns if len(each.readings) == 1}
+    return {
+        each.name: each.value(habits, separator)
+        for each in columns
+        if each.seen or not re.fullmatch(r"unnamed \d+", each.name)
+    }
+
+
 class _Column:
-    """`edits` are patterns with their replacements, which leave the bare number of each value.
+    """`seen` has some of its values. `_counts` has how many each spelling read, if that was not all."""
 
-    `counts` has, for each spelling in question, how many of the `filled` values it reads.
-    """
+    def __init__(
+        self, into: Opening, table: str, label: str, stored: exp.Table, name: str, head: list
+    ) -> None:
+        self.name, self._into, self._table, self._label, self._stored = name, into, table, label, stored
+        self._given, self._role = into.hints.format(table, name), into.hints.role(table, name)
+        self._text, self._unit = _present(name, _MISSING), ""
+        self.seen = sorted({cell.strip() for cell in head if cell} - set(_MISSING))
+        if not self.seen and len(head) == _GLANCE_ROWS:
+            self.seen = self._values(fill("TRUE"), _GLANCE_ROWS)
+        declared = spellings.declared(self._given or "")
+        bare = self._strip_amounts() if set(declared) <= set(NUMBERS) else []
+        self._counts: dict[Spelling, int] = {}
+        self.readings = self._readings(declared or spellings.resembling((*NUMBERS, *TIMES), bare))
 
-    name: str
-    seen: list[str]
-    unit: str = ""
-    edits: list[tuple[str, str]] = field(default_factory=list)
-    filled: int = 0
-    counts: dict[Spelling, int] = field(default_factory=dict)
+    def _readings(self, likely: list[Spelling]) -> list[Spelling]:
+        """The first spelling that reads every value, and a rival that does too."""
+        for first in likely if self.seen else ():
+            counts = [fill("COUNT($x)", x=x) for x in (self._text, first.attempt(self._text))]
+            ((self._filled, read),) = self._into.engine.run(select({}, self._stored, first=counts))
+            if read == self._filled:
+                rivals = (s for s in likely if s.rivals and s.rivals == first.rivals and s.name != first.name)
+                return [first, *islice(filterfalse(self._stray, rivals), 1)]
+            self._counts[first] = read
+        return []
 
-    def text(self, missing: Sequence[str] = _MISSING) -> Sql:
-        value = trimmed = fill("TRIM($x)", x=column(self.name))
-        for shape, bare in self.edits if missing is _MISSING else ():
-            value = fill(
-                "REGEXP_REPLACE($x, $shape, $bare)", x=value, shape=literal(shape), bare=literal(bare)
-            )
-        words = [literal(word) for word in missing]
-        return fill("CASE WHEN $x NOT IN ($missing) THEN $value END", x=trimmed, missing=words, value=value)
-
-    def bare(self) -> list[str]:
-        """The values that were seen, without their commonest unit and with plain signs. Sets the `edits`."""
-        amounts = [found for found in map(_AMOUNT.fullmatch, self.seen) if found]
-        units = Counter((found[1] + found[2]).strip() for found in amounts if found[0] != "0")
-        values, self.unit = self.seen, max(units, key=units.__getitem__, default="")
-        unit, number = re.escape(self.unit), r"[^\s\w$€£¥%]*\d[\d.,]*[-)]?"
+    def _strip_amounts(self) -> list[str]:
+        """Take the commonest unit off the text and make its signs plain. Gives what is left of `seen`."""
+        amounts = filter(None, map(_AMOUNT.fullmatch, self.seen))
+        self._unit = mode([(found[1] + found[2]).strip() for found in amounts if found[0] != "0"] or [""])
+        unit, number = re.escape(self._unit), r"[^\s\w$€£¥%]*\d[\d.,]*[-)]?"
         without_unit = (f"^(?:([-+(\u2212]?){unit} ?({number})|({number}) ?{unit}([-)]?))$", r"\1\2\3\4")
-        if self.unit not in "$€£¥":
+        if self._unit not in "$€£¥":
             # A bare 0.5 among values such as 50% is in doubt, so it is marked as no number.
-            self.edits.append((r"^([\d.,]*[1-9][\d.,]*)$", r"\1 ?"))
-        for shape, bare in [without_unit] * bool(self.unit) + [(_NEGATIVE, r"-\1\2\3")]:
+            self._text = _replaced(self._text, r"^([\d.,]*[1-9][\d.,]*)$", r"\1 ?")
+        values = self.seen
+        for shape, bare in [without_unit] * bool(self._unit) + [(_NEGATIVE, r"-\1\2\3")]:
             if (edited := [re.sub(shape, bare, value) for value in values]) != values:
-                self.edits.append((shape, bare))
-                values = edited
+                self._text, values = _replaced(self._text, shape, bare), edited
         return values
 
-    @property
-    def readings(self) -> list[Spelling]:
-        """The first spelling that reads every value, and a rival that does too."""
-        whole = [spelling for spelling, count in self.counts.items() if count == self.filled > 0]
-        rivals = [s for s in whole if s.rivals and s.rivals == whole[0].rivals and s.name != whole[0].name]
-        return whole[:1] + rivals[:1]
-
-
-class Cells:
-    """The text of the cells of `table`, held in `stored`. `label` names their file."""
-
-    def __init__(self, into: Opening, table: str, label: str, stored: exp.Table, separator: str) -> None:
-        self._engine, self._hints, self._notes = into.engine, into.hints, into.catalog.notes
-        self._table, self._label, self._stored, self._separator = table, label, stored, separator
-
-    def typed(self) -> dict[str, Sql]:
-        """The SQL that reads each column."""
-        columns = list(self._glance())
-        # Most columns are read whole by their likeliest spelling, which spares trying the others.
-        self._count(columns, likeliest=True)
-        self._count(
-            [each for each in columns if not each.readings or each.readings[0].rivals], likeliest=False
-        )
-        # One file has one decimal mark and one order of day and month: a plain column settles the others.
-        habits = {each.readings[0].name for each in columns if len(each.readings) == 1}
-        return {
-            each.name: self._value(each, habits)
-            for each in columns
-            if each.filled or not re.fullmatch(r"unnamed \d+", each.name)
-        }
-
-    def _glance(self) -> Iterator[_Column]:
-        head = self._engine.fetch(select({}, self._stored, first=[star()], limit=_GLANCE_ROWS))
-        for name, cells in zip(head.column_names, head.columns, strict=True):
-            each = _Column(name, sorted({cell.strip() for cell in cells.to_pylist() if cell} - set(_MISSING)))
-            if not each.seen and len(head) == _GLANCE_ROWS:
-                each.seen = self._values(each, fill("TRUE"), _GLANCE_ROWS)
-            given = spellings.declared(self._hints.format(self._table, name) or "")
-            bare = each.bare() if set(given) <= set(NUMBERS) else []
-            each.counts = dict.fromkeys(given or spellings.resembling((*NUMBERS, *TIMES), bare), -1)
-            yield each
-
-    def _count(self, columns: Sequence[_Column], *, likeliest: bool) -> None:
-        asked = [
-            (each, spelling)
-            for each in columns
-            for spelling in ([None, *list(each.counts)[:1]] if likeliest else list(each.counts)[1:])
-        ]
-        counts = [
-            fill("COUNT($x)", x=how.attempt(each.text()) if how else each.text()) for each, how in asked
-        ]
-        answers = self._engine.run(select({}, self._stored, first=counts))[0] if counts else ()
-        for (each, spelling), count in zip(asked, answers, strict=True):
-            if spelling:
-                each.counts[spelling] = count
-            else:
-                each.filled = count
-
-    def _value(self, each: _Column, habits: set[str]) -> Sql:
-        given, role = self._hints.format(self._table, each.name), self._hints.role(self._table, each.name)
-        if given == TEXT.name:
-            return fill("NULLIF($x, '')", x=column(each.name))
-        readings = each.readings
-        if not readings or (readings[0] in TIMES and role not in (None, Role.TIME)):
-            if each.filled and not readings and (given or role in (None, Role.NUMBER, Role.TIME)):
-                self._refuse_strays(each, insist=bool(given or role))
+    def value(self, habits: set[str], separator: str) -> Sql:
+        if self._given == TEXT.name:
+            return fill("NULLIF($x, '')", x=column(self.name))
+        if not self.readings or (self.readings[0] in TIMES and self._role not in (None, Role.TIME)):
+            if self._counts and not self.readings:
+                self._refuse_strays()
             # Among two-letter codes, NA is Namibia or North America.
-            are_codes = each.seen and all(re.fullmatch("[A-Z]{2}|APAC|EMEA|LATAM", v) for v in each.seen)
-            return each.text([word for word in MISSING_TEXT if word != "NA" or not are_codes])
-        spelling = self._settle(each, readings, habits)
-        if each.unit or spelling.name in ("decimal comma", "day first", "month first"):
-            how = f"Read as {spelling.name}" + (f", without the unit {each.unit!r}." if each.unit else ".")
-            self._notes.append(Note("source", self._table, (each.name,), how))
-        return fill(_WHOLE, x=each.text()) if spelling is INTEGER else spelling.read(each.text())
+            are_codes = self.seen and all(re.fullmatch("[A-Z]{2}|APAC|EMEA|LATAM", v) for v in self.seen)
+            return _present(self.name, [word for word in MISSING_TEXT if word != "NA" or not are_codes])
+        spelling = self._settle(habits, separator)
+        if self._unit or spelling.name in ("decimal comma", "day first", "month first"):
+            without = f", without the unit {self._unit!r}" if self._unit else ""
+            self._note("source", f"Read as {spelling.name}{without}.")
+        return fill(_WHOLE, x=self._text) if spelling is INTEGER else spelling.read(self._text)
 
-    def _settle(self, each: _Column, readings: list[Spelling], habits: set[str]) -> Spelling:
-        usual = [spelling for spelling in readings if spelling.name in habits]
-        if len(readings) == 1 or len(usual) == 1:
-            return (usual or readings)[0]
-        if readings[0] is spellings.PLAIN_DECIMAL and self._separator != ";":
-            return readings[0]
-        first, second = readings
-        differ = fill("$a <> $b", a=first.attempt(each.text()), b=second.attempt(each.text()))
-        for example in self._values(each, differ, 1):
+    def _settle(self, habits: set[str], separator: str) -> Spelling:
+        usual = [spelling for spelling in self.readings if spelling.name in habits]
+        if len(usual) == 1:
+            return usual[0]
+        first, second = self.readings
+        if first is spellings.PLAIN_DECIMAL and separator != ";":
+            return first
+        differ = fill("$a <> $b", a=first.attempt(self._text), b=second.attempt(self._text))
+        for example in self._values(differ, 1):
             raise SourceError(
-                f"Column {each.name!r} of {self._label} can be read in two ways: is {example!r} written with "
-                f"{first.name} or {second.name}? Say so with {advice(self._table, each.name, second.name)}."
+                f"Column {self.name!r} of {self._label} can be read in two ways: is {example!r} written with "
+                f"{first.name} or {second.name}? Say so with {advice(self._table, self.name, second.name)}."
             )
         return first
 
-    def _refuse_strays(self, each: _Column, insist: bool) -> None:
+    def _refuse_strays(self) -> None:
         """A few odd values among numbers or dates are a mistake. Many of them make the column text."""
-        best = max(each.counts, key=lambda spelling: each.counts[spelling], default=None)
-        if best is None or (not insist and (is_key_like(each.name) or is_code_like(each.name))):
+        best = max(self._counts, key=self._counts.__getitem__)
+        strays = self._filled - self._counts[best]
+        insist = self._given or self._role in (Role.NUMBER, Role.TIME)
+        is_text = self._role or is_key_like(self.name) or is_code_like(self.name)
+        if not insist and (is_text or (strays > self._counts[best] and not spellings.doubt(self.seen))):
             return
-        strays = each.filled - each.counts[best]
-        if not insist and strays > each.counts[best] and not spellings.doubt(each.seen):
-            return
-        (example,) = self._values(each, fill("$x IS NULL", x=best.attempt(each.text())), 1)
-        how = f"{best.name} with the unit {each.unit!r}" if each.unit else best.name
-        finding = f"{strays:,} of its {each.filled:,} values, such as {example!r}, are not written as {how}"
-        share = _STRAYS_AMONG_AMOUNTS if len(each.seen) > _MANY_VALUES else _STRAYS_AMONG_CODES
-        is_rare = strays <= max(_FEW_STRAYS, each.filled * share)
+        (example,) = self._stray(best)
+        how = f"{best.name} with the unit {self._unit!r}" if self._unit else best.name
+        finding = f"{strays:,} of its {self._filled:,} values, such as {example!r}, are not written as {how}"
+        share = _STRAYS_AMONG_AMOUNTS if len(self.seen) > _MANY_VALUES else _STRAYS_AMONG_CODES
+        is_rare = strays <= max(_FEW_STRAYS, self._filled * share)
         # "1 day" among "2 days" is no mistake.
-        is_other_unit = each.unit and _AMOUNT.fullmatch(example)
+        is_other_unit = self._unit and _AMOUNT.fullmatch(example)
         if insist or (is_rare and not is_other_unit) or best in TIMES:
             raise SourceError(
-                f"Column {each.name!r} of {self._label} is mixed: {finding}.{spellings.doubt([example])} "
-                f"Correct them, or read the column as text with {advice(self._table, each.name, 'text')}."
+                f"Column {self.name!r} of {self._label} is mixed: {finding}.{spellings.doubt([example])} "
+                f"Correct them, or read the column as text with {advice(self._table, self.name, 'text')}."
             )
-        self._notes.append(Note("caution", self._table, (each.name,), f"Read as text: {finding}."))
+        self._note("caution", f"Read as text: {finding}.")
 
-    def _values(self, each: _Column, condition: Sql, limit: int) -> list[str]:
-        where = [fill("$x IS NOT NULL", x=each.text()), condition]
-        found = self._engine.run(
-            select({}, self._stored, first=[column(each.name)], where=where, limit=limit)
-        )
-        return [value.strip()[:80] for (value,) in found]
+    def _note(self, topic: Topic, text: str) -> None:
+        self._into.catalog.notes.append(Note(topic, self._table, (self.name,), text))
+
+    def _stray(self, spelling: Spelling) -> list[str]:
+        return self._values(fill("$x IS NULL", x=spelling.attempt(self._text)), 1)
+
+    def _values(self, condition: Sql, limit: int) -> list[str]:
+        where = [fill("$x IS NOT NULL", x=self._text), condition]
+        query = select({}, self._stored, first=[column(self.name)], where=where, limit=limit)
+        return [value.strip()[:80] for (value,) in self._into.engine.run(query)]
+
+
+def _present(name: str, missing: Sequence[str]) -> Sql:
+    # With a list of words after IN, DuckDB takes ten times as long over 200 columns.
+    template = "CASE WHEN NOT REGEXP_FULL_MATCH(TRIM($x), $missing) THEN TRIM($x) END"
+    return fill(template, x=column(name), missing=literal("|".join(map(re.escape, missing))))
+
+
+def _replaced(text: Sql, shape: str, bare: str) -> Sql:
+    return fill("REGEXP_REPLACE($x, $shape, $bare)", x=text, shape=literal(shape), bare=literal(bare))

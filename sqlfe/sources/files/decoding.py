@@ -1,6 +1,5 @@
-"""Text files as UTF-8, which is what DuckDB reads."""
+"""Text files as UTF-8. DuckDB's own decoding refuses the € of Windows-1252, and finds no rows in UTF-16BE."""
 
-import codecs
 import io
 import shutil
 from pathlib import Path
@@ -25,13 +24,16 @@ class Decoded(NamedTuple):
 
 def decoded(path: str, copy: str, *, keep_mark: bool = True) -> Decoded:
     """The file itself, or else a `copy` that is made of it. A copy has no byte-order mark."""
+    import chardet
+
     if filesystem.is_url(path):
         return Decoded(path, path)
     with filesystem.read(path) as file:
         start = chunk = file.read(_CHUNK_BYTES)
         while chunk and chunk.isascii() and b"\0" not in chunk:
             chunk = file.read(_CHUNK_BYTES)
-    encoding, first_line = _encoding(chunk), start.partition(b"\n")[0]
+    found = chardet.detect(chunk, max_bytes=_CHUNK_BYTES, include_encodings=_ENCODINGS, compat_names=False)
+    encoding, first_line = found["encoding"] or "utf-8", start.partition(b"\n")[0]
     if encoding == "utf-8" or (encoding == "utf-8-sig" and keep_mark):
         return Decoded(path, path, first_line=first_line)
     Path(copy).parent.mkdir(parents=True, exist_ok=True)
@@ -44,12 +46,3 @@ def decoded(path: str, copy: str, *, keep_mark: bool = True) -> Decoded:
     except UnicodeError as error:
         raise SourceError(f"{path} is not in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from error
     return Decoded(path, copy, encoding, first_line)
-
-
-def _encoding(sample: bytes) -> str:
-    if not sample:
-        return "utf-8"
-    import chardet
-
-    found = chardet.detect(sample, max_bytes=len(sample), include_encodings=_ENCODINGS)
-    return codecs.lookup(found["encoding"] or "utf-8").name

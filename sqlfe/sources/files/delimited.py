@@ -12,30 +12,21 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
-from sqlfe import limits
 from sqlfe.compiler.syntax import Sql, column, fill, literal, select, star
 from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.errors import EngineError, OutOfRoomError, SourceError
 from sqlfe.sources.base import Opening
 from sqlfe.sources.files import filesystem
 from sqlfe.sources.files.base import FileSource
-from sqlfe.sources.files.cells import Cells
+from sqlfe.sources.files.cells import typed
 from sqlfe.sources.files.decoding import Decoded, decoded
-from sqlfe.sources.files.layout import Layout, find_layout
+from sqlfe.sources.files.layout import AS_TOLD, Layout, find_layout
 from sqlfe.sources.files.partitions import FILE, partition_columns
 from sqlfe.sources.notes import Note
 from sqlfe.sources.statements import put, reader
 
-_SAMPLE_LINES = 100
-_AS_LINES: dict[str, Any] = {
-    "columns": {"line": "VARCHAR"},
-    "delim": "\x02",
-    "quote": "",
-    "escape": "",
-    "header": False,
-}
-_AS_TOLD: dict[str, Any] = {"auto_detect": False, "hive_partitioning": False}
-# The standard, Spark's escapes, and the standard with lines of spaces or mixed line ends.
+# The standard, Spark's escapes, and the standard with lines of spaces or mixed line ends. They are tried on
+# the whole file, as no sample need show which it takes.
 _STRICT, _ESCAPED, _LOOSE = (
     {"escape": '"', "strict_mode": True},
     {"escape": "\\", "strict_mode": True},
@@ -58,9 +49,7 @@ class Delimited(FileSource):
 
     @classmethod
     def column_names(cls, path: str) -> list[str]:
-        engine = _sniffer()
-        with TemporaryDirectory() as folder, _explained(path):
-            return list(_layout(engine, decoded(path, f"{folder}/text")).names)
+        return list(_layout(path).names)
 
     def open(self, name: str, into: Opening) -> exp.Table:
         return self.load(name, into, self.files.label, exportable=True)
@@ -76,7 +65,7 @@ class Delimited(FileSource):
             if marks := _marks_below_header(engine, stored):
                 text = f"Its first row holds only {marks!r}. If those are units or an underline, remove it."
                 catalog.notes.append(Note("caution", name, (), text))
-            values = Cells(into, name, label, stored, runs[0].layout.separator).typed()
+            values = typed(into, name, label, stored, runs[0].layout.separator)
             place = put(engine, name, select(values, stored), as_view=False)
         encodings = {run.parts[0].encoding for run in runs} - {"utf-8"}
         if exportable and encodings <= _DUCKDB_ENCODINGS.keys():
@@ -94,9 +83,8 @@ class Delimited(FileSource):
         found = []
         for path, name in zip(self.files.paths, self.files.names, strict=True):
             part = decoded(path, f"{folder}/{name}.csv")
-            layout = headers.get(part.first_line) or _layout(
-                engine, part, label if len(self.files.names) == 1 else path
-            )
+            called = label if len(self.files.names) == 1 else path
+            layout = headers.get(part.first_line) or find_layout(engine, part.path, called)
             if part.first_line and not layout.above:
                 headers[part.first_line] = layout
             found.append((layout, part))
@@ -137,7 +125,7 @@ class Delimited(FileSource):
                 "skip": layout.above,
                 "header": True,
             }
-            options |= dialect | _AS_TOLD | ({"filename": FILE} if partitions else {})
+            options |= dialect | AS_TOLD | ({"filename": FILE} if partitions else {})
             if originals and parts[0].encoding != "utf-8":
                 options["encoding"] = _DUCKDB_ENCODINGS[parts[0].encoding]
             scan = reader("read_csv", paths, columns=dict.fromkeys(layout.names, "VARCHAR"), **options)
@@ -154,8 +142,7 @@ class Text(Delimited):
             return super().open(name, into)
         # The reason is not given, as it would quote a file that may be private.
         with suppress(SourceError):
-            with TemporaryDirectory() as folder, _explained(self.files.label):
-                layout = _layout(into.engine, decoded(self.files.paths[0], f"{folder}/text"))
+            layout = _layout(self.files.paths[0], into.engine)
             if len(layout.names) > 1 and not layout.above:
                 return super().open(name, into)
         raise SourceError(f"{self.files.label} does not read as a table. If it is one, name it .csv.")
@@ -166,19 +153,9 @@ def _sniffer() -> DuckDBEngine:
     return DuckDBEngine.in_memory(threads=1)
 
 
-def _layout(engine: DuckDBEngine, part: Decoded, label: str = "") -> Layout:
-    scan = reader(
-        "read_csv",
-        [filesystem.exactly(part.path)],
-        **_AS_LINES,
-        **_AS_TOLD,
-        strict_mode=False,
-        buffer_size=4_200_000,
-    )
-    lines = engine.run(select({}, scan, first=[star()], limit=_SAMPLE_LINES))
-    layout = find_layout(engine, label or part.original, [line or "" for (line,) in lines])
-    limits.check(limits.COLUMNS, len(layout.names), label or part.original)
-    return layout
+def _layout(path: str, engine: DuckDBEngine | None = None) -> Layout:
+    with TemporaryDirectory() as folder, _explained(path):
+        return find_layout(engine or _sniffer(), decoded(path, f"{folder}/text").path, path)
 
 
 def _holds_data(names: Sequence[str]) -> list[Sql]:

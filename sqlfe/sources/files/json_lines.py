@@ -11,7 +11,7 @@ from sqlfe.errors import SourceError
 from sqlfe.sources.base import Opening
 from sqlfe.sources.files import filesystem
 from sqlfe.sources.files.base import FileSource
-from sqlfe.sources.files.cells import Cells
+from sqlfe.sources.files.cells import typed
 from sqlfe.sources.files.decoding import decoded
 from sqlfe.sources.files.partitions import FILE, partition_columns
 from sqlfe.sources.formats import fields
@@ -55,7 +55,7 @@ class JsonLines(FileSource):
                 )
             texts |= partition_columns(self.files, texts, typed=False)
             stored = engine.store(select(texts, scan))
-            values = Cells(into, name, label, stored, ",").typed()
+            values = typed(into, name, label, stored)
             place = put(engine, name, select(values, stored), as_view=False)
         if all(part.path == part.original for part in parts):
             into.catalog.readers[name] = select(values, select(texts, _objects(self.files.patterns)))

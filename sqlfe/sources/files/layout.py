@@ -1,25 +1,27 @@
-"""Where the table lies in a delimited file. DuckDB finds the separator, but takes a title for the header."""
+"""Where the table lies in a delimited file. CleverCSV finds the dialect, but knows nothing of titles.
+
+DuckDB's sniffer would skip every row above one that is too long, and read a file with one that is too short
+as a single column, without a word.
+"""
 
 import csv
 import re
-from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from statistics import mode
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from sqlfe.compiler.syntax import column, select
+from sqlfe import limits
+from sqlfe.compiler.syntax import select, star
 from sqlfe.engines.duckdb import DuckDBEngine
-from sqlfe.errors import EngineError, SourceError
+from sqlfe.errors import SourceError
 from sqlfe.sources.files.filesystem import exactly
 from sqlfe.sources.names import refuse_clashes
 from sqlfe.sources.statements import reader
 
-_TITLE_LINES = 30
+_SAMPLE_LINES, _TITLE_LINES, _SNIFFED_CHARACTERS = 100, 30, 50_000
+AS_TOLD: dict = {"auto_detect": False, "hive_partitioning": False}
+_AS_LINES: dict = AS_TOLD | {"columns": {"line": "VARCHAR"}, "delim": "\x02", "quote": "", "escape": ""}
 # A number, a date, or a whole row of Hive's own text format, which has no header.
 _VALUE = re.compile(r".*\x01.*|[+-]?\d+[.,]\d+|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ T]\d.*)?")
-_SNIFFING = {"header": True, "all_varchar": True, "strict_mode": False, "ignore_errors": True, "skip": 0}
 
 
 class Layout(NamedTuple):
@@ -30,66 +32,55 @@ class Layout(NamedTuple):
     names: tuple[str, ...]
 
 
-def find_layout(engine: DuckDBEngine, path: str, lines: Sequence[str]) -> Layout:
-    """The first of the `lines` that heads those below it. Failing that, the file has one column."""
+def find_layout(engine: DuckDBEngine, path: str, label: str) -> Layout:
+    """The header is the first line that heads those below it. Failing that, it is the first of all."""
+    scan = reader("read_csv", [exactly(path)], **_AS_LINES, strict_mode=False, buffer_size=4_200_000)
+    head = engine.run(select({}, scan, first=[star()], limit=_SAMPLE_LINES))
+    lines = [f"{line or ''}\n" for (line,) in head]
     starts = [at for at, line in enumerate(lines) if line.strip() and not line.lower().startswith("sep=")]
     if not starts:
-        raise SourceError(f"{path} is empty. Export it again, or leave it out with tables=[...].")
-    for above in starts[:_TITLE_LINES]:
-        separator = _separator(engine, lines[above:])
-        header, *rows = _records(lines[above:], separator)
-        if (rows or above == starts[0]) and _heads(header, rows):
-            break
-    else:
-        above, separator = starts[0], _separator(engine, lines[starts[0] :])
-        header, *rows = _records(lines[above:], separator)
+        raise SourceError(f"{label} is empty. Export it again, or leave it out with tables=[...].")
+    above = next((at for at in starts[:_TITLE_LINES] if _heads(*_split(lines[at:])[1:])), starts[0])
+    separator, header, rows = _split(lines[above:])
     is_numbered = header == [str(position) for position in range(len(header))]
     if not is_numbered and (header[0].isdigit() or any(map(_VALUE.fullmatch, header))):
         raise SourceError(
-            f"{path} seems to have no header: line {above + 1} holds values, {header[:4]}. "
+            f"{label} seems to have no header: line {above + 1} holds values, {header[:4]}. "
             "Put one row with a name for each column above the data."
         )
     # Below a line of several cells, only numbers or dates further down show that this one is the header.
     is_typed = any(_VALUE.fullmatch(cell) or cell.isdigit() for row in rows for cell in row)
-    if above > starts[0] and not is_typed and sum(map(bool, _records([lines[above - 1]], separator)[0])) > 1:
-        raise SourceError(
-            f"In {path}, line {above} or line {above + 1} may be the header. "
-            "Keep one row with a name for each column above the data."
-        )
-    refuse_clashes(filter(None, header), f"{path} has columns")
+    for at in starts[: starts.index(above)]:
+        named = sum(map(bool, next(csv.reader([lines[at]], delimiter=separator))))
+        if named >= len(header) or (named > 1 and at == above - 1 and not is_typed):
+            raise SourceError(
+                f"In {label}, line {at + 1} or line {above + 1} may be the header. "
+                "Keep one row with a name for each column above the data."
+            )
+    refuse_clashes(filter(None, header), f"{label} has columns")
+    limits.check(limits.COLUMNS, len(header), label)
     return Layout(separator, above, tuple(name or f"unnamed {at + 1}" for at, name in enumerate(header)))
 
 
-def _separator(engine: DuckDBEngine, lines: Sequence[str]) -> str:
-    with TemporaryDirectory(dir=engine.spill_folder) as folder:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("\n".join(lines), encoding="utf-8")
-        # A quote that is never closed spoils the first attempt.
-        for quote in ('"', ""):
-            sniffed = reader("sniff_csv", [exactly(str(sample))], quote=quote, comment="", **_SNIFFING)
-            with suppress(EngineError):
-                ((separator,),) = engine.run(select({}, sniffed, first=[column("Delimiter")]))
-                if separator in lines[0]:
-                    return separator
-    return ","
+def _split(lines: list[str]) -> tuple[str, list[str], list[list[str]]]:
+    """The separator, the first row, and the rows below it that are not blank."""
+    from clevercsv.detect_pattern import pattern_score
+    from clevercsv.dialect import SimpleDialect
 
-
-def _records(lines: Sequence[str], separator: str) -> list[list[str]]:
-    """The first row, and those below it that are not blank."""
-    # Spark writes a quote inside quotes as \".
-    plain = (line if line.replace('\\"', "").count('"') % 2 else line.replace('\\"', '""') for line in lines)
-    records = csv.reader((f"{line}\n" for line in plain), delimiter=separator, skipinitialspace=True)
+    sample = "".join(lines)[:_SNIFFED_CHARACTERS]
+    separators = [separator for separator in ",;\t|" if separator in lines[0]] or [","]
+    escapes = ("\\", "") if '\\"' in sample else ("",)
+    dialects = [SimpleDialect(separator, '"', escape) for separator in separators for escape in escapes]
+    best = max(dialects, key=lambda dialect: pattern_score(sample, dialect)).to_csv_dialect()
+    records = csv.reader(lines, best, skipinitialspace=True)
     first, *others = ([cell.strip() for cell in record] for record in records)
-    return [first, *filter(any, others)]
+    return best.delimiter, first, list(filter(any, others))
 
 
 def _heads(header: list[str], rows: list[list[str]]) -> bool:
-    """Whether it names all that the rows fill, but for the row numbers that pandas and R write."""
-    named, rows = sum(map(bool, header)), rows or [header]
-    width = mode(map(len, rows))
+    """Whether it names all that the rows fill. It may leave one column unnamed, as pandas and R do."""
+    if not (rows and len(rows[0]) > 1 and any(header[1:])):
+        return False
+    width, named = mode(map(len, rows)), sum(map(bool, header))
     used = max(sum(map(bool, row)) for row in rows if len(row) == width)
-    if named > 2 or (len(header) == width and not header[0]):
-        return named >= max(used - 1, 1)
-    return (
-        len(header) >= width and min(len(header), len(rows[0])) > 1 and named >= max(used - 1, min(used, 2))
-    )
+    return named >= used - 1 and (len(header) >= width or named > 2)

@@ -1,7 +1,7 @@
 """The ways in which dates and numbers get written down, and the SQL that reads each."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sqlfe.compiler.syntax import Sql, fill, literal
@@ -51,27 +51,18 @@ _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 _SHORT_YEAR = r"([0-27-9]\d|69)"
 _DOUBTFUL_YEAR = re.compile(r"(\d\d?/\d\d?/|\d\d?-[a-z]{3}-)([3-5]\d|6[0-8])( .*)?", re.IGNORECASE)
 _DAY, _MOMENT = "CAST(STRPTIME($x, [$patterns]) AS DATE)", "STRPTIME($x, [$patterns])"
+# What strptime may be given for each field. Unchecked, it would read 01/02/24 with %Y as the year 24.
+_FIELDS = {"%d": r"\d\d?", "%m": r"\d\d?", "%b": "[a-z]{3,9}", "%Y": r"\d{4}", "%y": _SHORT_YEAR, ".": "[.]"}
 
 
-def _dates(name: str, shape: str, patterns: Sequence[str], rivals: str = "") -> list[Spelling]:
-    timed = tuple(pattern + clock for pattern in patterns for clock in _CLOCKS)
-    return [
-        Spelling(name, shape, _DAY, rivals, tuple(patterns)),
-        Spelling(name, f"({shape})( {_CLOCK}( [ap]m)?)?", _MOMENT, rivals, timed),
-    ]
-
-
-def _day_and_month(order: str, first: str, second: str) -> list[Spelling]:
-    # Two digits between dots or dashes are as likely a version or a code, so only slashes take short years.
-    forms = [(mark, r"\d{4}", "%Y") for mark in "/-."] + [("/", _SHORT_YEAR, "%y")]
-    return [
-        spelling
-        for mark, digits, year in forms
-        if (order, mark) != ("month first", ".")
-        for spelling in _dates(
-            order, rf"\d\d?[{mark}]\d\d?[{mark}]{digits}", [mark.join((first, second, year))], "order"
-        )
-    ]
+def _dates(name: str, *forms: str, rivals: str = "") -> Iterator[Spelling]:
+    """Each form as a day, and with a clock. Between spaces, a month's name may be in full."""
+    for form in forms:
+        shape = re.sub(r"%.|\.", lambda field: _FIELDS[field[0]], form)
+        days = (form, form.replace("%b", "%B")) if " " in form else (form,)
+        moments = tuple(day + clock for day in days for clock in _CLOCKS)
+        yield Spelling(name, shape, _DAY, rivals, days)
+        yield Spelling(name, f"({shape})( {_CLOCK}( [ap]m)?)?", _MOMENT, rivals, moments)
 
 
 ISO_TIMES = (
@@ -85,12 +76,10 @@ ISO_TIMES = (
 )
 TIMES = (
     *ISO_TIMES,
-    *_day_and_month("day first", "%d", "%m"),
-    *_day_and_month("month first", "%m", "%d"),
-    *_dates("month by name", r"\d\d? [a-z]{3,9} \d{4}", ["%d %b %Y", "%d %B %Y"]),
-    *_dates("month by name", r"\d\d?-[a-z]{3}-\d{4}", ["%d-%b-%Y"]),
-    *_dates("month by name", rf"\d\d?-[a-z]{{3}}-{_SHORT_YEAR}", ["%d-%b-%y"]),
-    *_dates("month by name", r"[a-z]{3,9} \d\d?, \d{4}", ["%b %d, %Y", "%B %d, %Y"]),
+    # Two digits between dots or dashes are as likely a version or a code, so only slashes take short years.
+    *_dates("day first", "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%Y", "%d/%m/%y", rivals="order"),
+    *_dates("month first", "%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", rivals="order"),
+    *_dates("month by name", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y"),
 )
 # Text that is evidently a date or a month, whether or not a spelling above reads it.
 DATE_LIKE = re.compile(
