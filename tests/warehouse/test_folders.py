@@ -327,6 +327,13 @@ def test_a_sheet_is_a_table(tmp_path):
     assert counts(workbook(tmp_path / "people.xlsx", Sheet1=[["who"], [1]])) == {"people": 1}
 
 
+def test_a_workbook_that_is_saved_again_is_read_again(tmp_path):
+    wh = sqlfe.connect(workbook(tmp_path / "shop.xlsx", orders=[["n"], [1]]))
+    workbook(tmp_path / "shop.xlsx", orders=[["n"], [2], [3]])
+    wh.recount()
+    assert read(wh, "orders") == {"n": [2, 3]}
+
+
 def test_features_that_name_a_folder_with_its_ending_still_apply(tmp_path):
     wh = sqlfe.connect({"orders.parquet": ORDERS})
     features = sqlfe.define(wh, table="orders.parquet", features={"twice": "amount * 2"})
