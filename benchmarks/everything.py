@@ -22,7 +22,7 @@ import sqlfe
 from benchmarks import shapes, source_kinds
 
 
-def timings(folder: Path, scratch: Path) -> dict[str, float]:
+def timings(folder: Path, scratch: Path, only_sources: bool = False) -> dict[str, float]:
     """Seconds for each piece of work on one task. Nothing about its schema is declared."""
     spec = json.loads((folder / "task.json").read_text())
     question = {
@@ -51,6 +51,10 @@ def timings(folder: Path, scratch: Path) -> dict[str, float]:
     timed("plain scan", lambda: [duckdb.sql(scan).fetchall() for scan in scans])
     wh = timed("inference", inferred)
     features = timed("default search", lambda: sqlfe.discover(wh, **question, holdout=0))
+    for kind, source in source_kinds.copies(folder, scratch):
+        timed(f"open {kind}, and transform", lambda source=source: features.transform(sqlfe.connect(source)))
+    if only_sources:
+        return seconds
     seconds["cores busy"] = _cores_busy(lambda: timed("with holdout", lambda: sqlfe.discover(wh, **question)))
     few = sqlfe.Aggregates(candidates=100)
     for name, stages in {
@@ -85,8 +89,6 @@ def timings(folder: Path, scratch: Path) -> dict[str, float]:
     saved = scratch / "out" / "features.json"
     timed("CLI apply", lambda: command("apply", saved, folder, "--out", scratch / "features.parquet"))
     timed("CLI --help", lambda: command("--help"))
-    for kind, source in source_kinds.copies(folder, scratch):
-        timed(f"open {kind}, and transform", lambda source=source: features.transform(sqlfe.connect(source)))
     return seconds
 
 
@@ -101,23 +103,26 @@ def main() -> None:
     parser.add_argument("tasks", type=Path, nargs="*")
     parser.add_argument("--events", type=int, nargs="*", default=[100_000, 1_000_000])
     parser.add_argument("--shapes", nargs="*", choices=shapes.SHAPES, default=list(shapes.SHAPES))
+    parser.add_argument("--only-sources", action="store_true", help="stop after the kinds of source")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        timings(shapes.write(shapes.Shape(), 5_000, work / "warm-up"), Path(tempfile.mkdtemp(dir=work)))
+
+        def timed(folder: Path) -> dict[str, float]:
+            return timings(folder, Path(tempfile.mkdtemp(dir=work)), args.only_sources)
+
+        timed(shapes.write(shapes.Shape(), 5_000, work / "warm-up"))
         for group in [*args.events, *([None] if args.tasks else [])]:
             folders = args.tasks
             if group:
                 folders = [shapes.write(shapes.SHAPES[s], group, work / str(group) / s) for s in args.shapes]
-            found = {folder.name: timings(folder, Path(tempfile.mkdtemp(dir=work))) for folder in folders}
+            found = {folder.name: timed(folder) for folder in folders}
             title = f"{group:,} related rows" if group else "Tasks"
             print(f"\n| {title} | " + " | ".join(found) + " |\n|---|" + "--:|" * len(found))
-            for row in next(iter(found.values())):
-                print(
-                    f"| {row} | " + " | ".join(f"{task[row]:.2f}" for task in found.values()) + " |",
-                    flush=True,
-                )
+            for row in dict.fromkeys(row for task in found.values() for row in task):
+                cells = [f"{task[row]:.2f}" if row in task else "" for task in found.values()]
+                print(f"| {row} | " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":
