@@ -9,6 +9,7 @@ from sqlfe.api.discovery import discover
 from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.stages.interactions.pairs import Limits, PairTable
 from sqlfe.search.stages.interactions.stage import Interactions, ranked, starting_operands
+from sqlfe.search.stages.stage import Report
 from sqlfe.warehouse import Warehouse
 
 _SCHEMA = pa.schema({"first": pa.string(), "second": pa.string(), "information": pa.float64()})
@@ -18,10 +19,10 @@ _SCHEMA = pa.schema({"first": pa.string(), "second": pa.string(), "information":
 class _Ranking:
     settings: Interactions
 
-    def run(self, pool: Pool) -> None:
+    def run(self, pool: Pool) -> list[Report]:
         table = PairTable(pool.task, self.settings.estimator, Limits())
         table.extend(starting_operands(pool, self.settings.columns))
-        pool.log.interactions = ranked(table, len(table))
+        return [Report(pairs=ranked(table, len(table)))]
 
 
 def rank_pairs(

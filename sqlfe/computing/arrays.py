@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from sqlfe.compiler.expressions import expression
 from sqlfe.compiler.grouping import Rows
 from sqlfe.compiler.syntax import Sql, column, fill
 from sqlfe.computing.examples import in_order
+from sqlfe.computing.recent import Recent
 from sqlfe.engines.base import Engine
 from sqlfe.formula.nodes import Node
 
@@ -31,8 +31,7 @@ class Arrays:
     rows: Rows
     size: int
     kept: np.ndarray | None = None
-    _caches: dict[str, dict[Hashable, Any]] = field(default_factory=dict, init=False)
-    _lock: Lock = field(default_factory=Lock, init=False)
+    _caches: dict[str, Recent[Any]] = field(default_factory=dict, init=False)
 
     def numbers(self, node: Node | None) -> np.ndarray:
         """A number on each row, or NaN. The row itself is worth 1."""
@@ -56,14 +55,8 @@ class Arrays:
 
     def remembered(self, kind: str, key: Hashable, size: int, make: Callable[[], Kept]) -> Kept:
         """What `make` gives, which takes `size` bytes. It pushes out what has gone unused for longest."""
-        kept = self._caches.setdefault(kind, {})
-        found = make() if (found := kept.get(key)) is None else found
-        with self._lock:
-            kept.pop(key, None)
-            kept[key] = found
-            for oldest in list(kept)[: -max(_FEWEST_CACHED, _CACHE_BYTES // (size + 1))]:
-                del kept[oldest]
-        return found
+        kept = self._caches.setdefault(kind, Recent(max(_FEWEST_CACHED, _CACHE_BYTES // (size + 1))))
+        return kept.put(key, make()) if (found := kept.get(key)) is None else found
 
     def _bytes(self, template: str, node: Node) -> np.ndarray:
         return self.remembered(

@@ -16,7 +16,7 @@ import pyarrow as pa
 from sqlfe.compiler.syntax import Sql
 from sqlfe.computing.examples import ROW, Examples, in_order
 from sqlfe.computing.history import History
-from sqlfe.computing.jobs import jobs
+from sqlfe.computing.jobs import AggregateJob, jobs
 from sqlfe.computing.joined import JoinedRows
 from sqlfe.computing.parts import Results
 from sqlfe.computing.totals import totals
@@ -51,21 +51,37 @@ class BatchRunner:
 
     def aggregates(self, formulas: Sequence[Node], work: Callable[[Node, Array], Result]) -> Iterator[Result]:
         """`work` on the column of each aggregate among `formulas`, on several threads."""
-        for route, aggregates in needs.by_route(formulas).items():
-            if kept := self.kept.get((route,)):
-                covered = {a: None for a in aggregates if kept.serves(a)}
-                aggregates = [aggregate for aggregate in aggregates if aggregate not in covered]
-                yield from totals(kept, list(covered), work, self.until) if covered else ()
-            for job in jobs(self.examples, route, aggregates, self.until):
-                if job.is_one_part:
-                    rows = job.prepare()
-                    yield from totals(rows, job.aggregates, work, self.until)
-                    rows.release()
-                    job.requests.release()
-                    continue
-                with closing(Results(job)) as results:
-                    for some in self.batches(job.aggregates):
-                        yield from starmap(work, results.take(slice(None), some).items())
+        if not (routes := needs.by_route(formulas)):
+            return
+        wh, heavy = self.examples.wh, list[AggregateJob]()
+
+        def light_work() -> Iterator[Iterator[Result]]:
+            for route, aggregates in routes.items():
+                if kept := self.kept.get((route,)):
+                    covered = {a: None for a in aggregates if kept.serves(a)}
+                    aggregates = [aggregate for aggregate in aggregates if aggregate not in covered]
+                    yield from [totals(kept, list(covered), work, self.until)] if covered else ()
+                for job in jobs(self.examples, route, aggregates, self.until):
+                    if job.is_light:
+                        yield self._results(job, work)
+                    else:
+                        heavy.append(job)
+
+        for results in wh.engine.side_by_side(lambda each: list(each), light_work()):
+            yield from results
+        for job in takewhile(lambda _: not self.until(), heavy):
+            yield from self._results(job, work)
+
+    def _results(self, job: AggregateJob, work: Callable[[Node, Array], Result]) -> Iterator[Result]:
+        if job.is_one_part:
+            rows = job.prepare()
+            yield from totals(rows, job.aggregates, work, self.until)
+            rows.release()
+            job.requests.release()
+            return
+        with closing(Results(job)) as results:
+            for some in self.batches(job.aggregates):
+                yield from starmap(work, results.take(slice(None), some).items())
 
     def on_disk(self, formulas: Sequence[Node]) -> Iterator[Results]:
         """The aggregates among `formulas`, for more examples than memory holds."""

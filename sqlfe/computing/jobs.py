@@ -26,6 +26,8 @@ _ROWS_PER_REQUEST = 8
 _TILES_PER_REQUEST = 2
 # More aggregates than this are faster in several scans of stored rows, if those fit.
 _FEW_AGGREGATES = 16
+# A job is light if so many fit at once. The engine spreads a heavier one over its threads by itself.
+_LIGHT_JOBS = 8
 _JOINED_CELLS = 60_000_000
 _WIDEST_JOIN = 200
 
@@ -46,9 +48,17 @@ class AggregateJob(NamedTuple):
 
     @property
     def is_one_part(self) -> bool:
-        examples = self.requests.examples
-        result = len(examples) * (len(self.aggregates) + _KEY_CELLS)
-        return result <= room(examples.wh) and (self._streams or self._surely_fits)
+        result_fits = self._result_cells <= room(self.requests.examples.wh)
+        return result_fits and (self._streams or self._surely_fits)
+
+    @property
+    def is_light(self) -> bool:
+        """Whether memory holds it beside the jobs of all other threads."""
+        return _LIGHT_JOBS * max(self._result_cells, self._most_cells) <= room(self.requests.examples.wh)
+
+    @property
+    def _result_cells(self) -> int:
+        return len(self.requests.examples) * (len(self.aggregates) + _KEY_CELLS)
 
     @property
     def reads_once(self) -> bool:
@@ -72,12 +82,16 @@ class AggregateJob(NamedTuple):
 
     @property
     def _surely_fits(self) -> bool:
-        """Whether the related rows can be stored at once, as far as the sizes of the tables tell."""
-        requests, wh = self.requests, self.requests.examples.wh
-        cells = _cells(wh, requests.route, self.values)
+        return self._most_cells <= room(self.requests.examples.wh)
+
+    @property
+    def _most_cells(self) -> int:
+        """Of the related rows when stored at once, as far as the sizes of the tables tell."""
+        requests = self.requests
+        cells = _cells(requests.examples.wh, requests.route, self.values)
         if self.reads_once:
-            return cells + len(requests.distinct) * self.request_cells <= room(wh)
-        return cells * requests.most_per_entity <= room(wh)
+            return cells + len(requests.distinct) * self.request_cells
+        return cells * requests.most_per_entity
 
 
 def jobs(

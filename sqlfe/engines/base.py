@@ -102,6 +102,10 @@ class Engine(ABC):
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`work` on each item, several at a time, in order. It may only `fetch` from stored tables."""
 
+    def side_by_side(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """As `map`, for work that also reads sources or stores tables. Not every engine can overlap that."""
+        return map(work, items)
+
 
 def in_threads(
     work: Callable[[Item], Result],

@@ -10,7 +10,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, Self
@@ -31,6 +31,7 @@ from sqlfe.text import without_passwords
 
 log = logging.getLogger(__name__)
 
+_SESSION = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 _NO_DISK = ("No space left on device", "Disk quota exceeded", "File too large", "failed to offload")
 _INTEGERS = ("tinyint", "smallint", "integer", "bigint", "hugeint")
 _STORAGE = {
@@ -48,10 +49,18 @@ _STORAGE = {
 }
 
 
+class _Worker(threading.local):
+    """On a thread of the engine's own: its cursor, and its `scratch` blocks from the one that it began in."""
+
+    cursor: duckdb.DuckDBPyConnection | None = None
+    blocks: list[list[exp.Table]] | None = None
+
+
 class DuckDBEngine(Engine):
     """Stored tables live in an attached in-memory database, so the user's own is never written.
 
-    Threads take turns: a statement at a time, and a `scratch` block at a time.
+    Threads take turns: a statement at a time, and a `scratch` block at a time. Only the engine's own workers
+    overlap, each on a cursor.
     `prepare` sees each query before it runs, and `restore` fills a forked process's new connection.
     """
 
@@ -72,7 +81,9 @@ class DuckDBEngine(Engine):
     def _start_afresh(self) -> None:
         self._blocks: list[list[exp.Table]] = []
         self._code_types: dict[tuple[str, str], exp.DataType | None] = {}
-        self._worker = threading.local()
+        self._worker = _Worker()
+        self._cursors: set[duckdb.DuckDBPyConnection] = set()
+        self._frames: dict[str, pa.Table] = {}
         self._block_lock, self.statement_lock = threading.RLock(), threading.RLock()
 
     @classmethod
@@ -135,8 +146,14 @@ class DuckDBEngine(Engine):
     def run(self, statement: Sql | str) -> list[tuple]:
         """Run a statement to its end and return its rows."""
         text = statement if isinstance(statement, str) else self._text(statement)
-        with self.statement_lock, _explained(text):
-            return self.connection.execute(text).fetchall()
+        with self._turn(text) as connection:
+            return connection.execute(text).fetchall()
+
+    @contextmanager
+    def _turn(self, statement: str = "") -> Iterator[duckdb.DuckDBPyConnection]:
+        """A block in which this thread may use the connection that it gives."""
+        with nullcontext() if self._worker.cursor else self.statement_lock, _explained(statement):
+            yield self._worker.cursor or self.connection
 
     def _text(self, query: Sql) -> str:
         self.connection  # noqa: B018 (after a fork, the tables must be back before they are prepared)
@@ -146,13 +163,17 @@ class DuckDBEngine(Engine):
     def lent(self, rows: pa.Table | pa.RecordBatchReader, name: str = "") -> Iterator[exp.Table]:
         """A block in which `rows` can be read as a table, where they lie."""
         name = name or self._catalog
-        with self.statement_lock:
-            with _explained():
-                self.connection.register(name, rows)
+        with self._turn() as connection:
+            connection.register(name, rows)
             try:
                 yield table(name)
             finally:
-                self.connection.unregister(name)
+                connection.unregister(name)
+
+    def show(self, name: str, rows: pa.Table) -> None:
+        """Have `rows` read as the table `name` from now on, where they lie."""
+        self.connection.register(name, rows)
+        self._frames[name] = rows
 
     def describe(self, source: Sql) -> dict[str, Storage]:
         return {name: _STORAGE.get(kind.id, Storage.OTHER) for name, kind in self.types(source).items()}
@@ -160,21 +181,20 @@ class DuckDBEngine(Engine):
     def types(self, source: Sql) -> dict[str, Any]:
         """DuckDB's own type of each column."""
         text = render(fill("SELECT * FROM $source", source=source), self.dialect)
-        with self.statement_lock, _explained(text):
-            relation = self.connection.sql(text)
+        with self._turn(text) as connection:
+            relation = connection.sql(text)
             return dict(zip(relation.columns, relation.types, strict=True))
 
     def fetch(self, query: Sql) -> pa.Table:
-        text, cursor = self._text(query), getattr(self._worker, "cursor", None)
-        with nullcontext() if cursor else self.statement_lock, _explained(text):
-            return (cursor or self.connection).sql(text).to_arrow_table()
+        with self._turn(text := self._text(query)) as connection:
+            return connection.sql(text).to_arrow_table()
 
     def fetch_over(self, name: str, rows: pa.Table, query: Sql) -> list[np.ndarray]:
         """The columns of a `query` that reads `rows`, where they lie, as the table `name`. NULL is masked."""
         text = render(query, self.dialect)
         # For Arrow the query would be planned twice, and here planning is most of the work.
-        with self.lent(rows, name), _explained(text):
-            return list(self.connection.execute(text).fetchnumpy().values())
+        with self.lent(rows, name), self._turn(text) as connection:
+            return list(connection.execute(text).fetchnumpy().values())
 
     def stream(self, query: Sql) -> pa.RecordBatchReader:
         # An open result would block the connection, so the batches wait in a file that has no name.
@@ -219,21 +239,25 @@ class DuckDBEngine(Engine):
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
-        with self._block_lock:
-            if not self._blocks:
+        with nullcontext() if self._worker.cursor else self._block_lock:
+            if not (blocks := self._open_blocks):
                 self.refuse_open_transaction()
                 self.run(f"ATTACH ':memory:' AS {self._catalog} (READ_WRITE)")
-            self._blocks.append([])
+            blocks.append([])
             try:
                 yield
             finally:
-                stored = self._blocks.pop()
-                if not self._blocks:
+                stored = blocks.pop()
+                if not blocks:
                     self._code_types.clear()
                     self.run(f"DETACH {self._catalog}")
                 else:
                     for name in stored:
                         self.release(name)
+
+    @property
+    def _open_blocks(self) -> list[list[exp.Table]]:
+        return self._blocks if self._worker.blocks is None else self._worker.blocks
 
     def store(self, rows: Rows, *, grouped_by: str | None = None) -> exp.Table:
         name = table(self._catalog, "main", f"stored_{next(self._serial)}")
@@ -243,7 +267,7 @@ class DuckDBEngine(Engine):
         if grouped_by is not None:
             rows = fill("SELECT * FROM $rows ORDER BY $key", rows=rows, key=column(grouped_by))
         self.run(exp.Create(this=name, kind="TABLE", expression=rows))
-        self._blocks[-1].append(name)
+        self._open_blocks[-1].append(name)
         return name
 
     def code_type(self, rows: exp.Table, name: str, text: Sql) -> exp.DataType | None:
@@ -253,27 +277,56 @@ class DuckDBEngine(Engine):
         return self._code_types[key]
 
     def interrupt(self) -> None:
-        self.connection.interrupt()
+        for connection in (self.connection, *self._cursors.copy()):
+            with suppress(duckdb.ConnectionException):  # A cursor that has just been closed.
+                connection.interrupt()
 
     def release(self, stored: exp.Table) -> None:
         self.run(f"DROP TABLE IF EXISTS {render(stored, self.dialect)}")
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return self._on_cursors(work, items, lambda cursor: None)
+
+    def side_by_side(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        # A cursor sees neither the settings nor the temporary tables of a user's connection.
+        if self._settings is None or not self._open_blocks:
+            return super().side_by_side(work, items)
+        place = render(table(*self.run("SELECT current_database(), current_schema()")[0]), self.dialect)
+
+        def set_up(cursor: duckdb.DuckDBPyConnection) -> None:
+            cursor.execute(f"{_SESSION}; USE {place}")
+            for name, rows in self._frames.items():
+                cursor.register(name, rows)
+
+        return self._on_cursors(work, items, set_up)
+
+    def _on_cursors(
+        self,
+        work: Callable[[Item], Result],
+        items: Iterable[Item],
+        set_up: Callable[[duckdb.DuckDBPyConnection], None],
+    ) -> Iterator[Result]:
         # A small table is scanned by one thread, so only several queries at once keep the cores busy.
         workers = min(self.run("SELECT current_setting('threads')")[0][0], 8)
-        with self.statement_lock:
-            cursors = [self.connection.cursor() for _ in range(workers)]
-        unclaimed = list(cursors)
+        with self._turn() as connection:
+            cursors = [connection.cursor() for _ in range(workers)]
+        unclaimed, block = list(cursors), self._open_blocks[-1:]
+
+        def on_cursor(item: Item) -> Result:
+            if self._worker.cursor is None:
+                self._worker.cursor, self._worker.blocks = unclaimed.pop(), list(block)
+                set_up(self._worker.cursor)
+            return work(item)
 
         def interrupt() -> None:
             for cursor in cursors:
                 cursor.interrupt()
 
+        self._cursors.update(cursors)
         try:
-            yield from in_threads(
-                work, items, workers, lambda: setattr(self._worker, "cursor", unclaimed.pop()), interrupt
-            )
+            yield from in_threads(on_cursor, items, workers, lambda: None, interrupt)
         finally:
+            self._cursors.difference_update(cursors)
             for cursor in cursors:
                 cursor.close()
 
@@ -298,7 +351,7 @@ def _connect(settings: dict[str, Any]) -> tuple[duckdb.DuckDBPyConnection, str]:
     try:
         with _explained():
             connection = duckdb.connect(config={**config, "temp_directory": spill})
-            connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false").fetchall()
+            connection.execute(_SESSION).fetchall()
     except EngineError:
         shutil.rmtree(spill)
         raise

@@ -21,8 +21,8 @@ from sqlfe.estimators.fold import WEIGHT, Fold, as_stored, stored_types
 from sqlfe.estimators.inputs import InputError, as_input_error, as_labels, as_table, as_weights
 from sqlfe.formula.names import Namer
 from sqlfe.schema import Role
-from sqlfe.search.candidates.pool import Stage
 from sqlfe.search.options import MaxFeatures
+from sqlfe.search.stages.stage import Stage
 from sqlfe.sources.catalog import match
 from sqlfe.warehouse import Warehouse, connect, require_warehouse
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import combinations, compress, pairwise
+from math import prod
 from statistics import median
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -142,7 +143,9 @@ def _key_of(is_first: Sequence[bool], cells: dict[str, list]) -> tuple[str, ...]
         return len(first) > 1 and len(first & second) >= _MOSTLY * max(len(first), len(second))
 
     candidates = [name for name in cells if recurs(*at_each_time([name]))][:_CANDIDATES]
-    for key in (key for size in range(_KEY_COLUMNS) for key in combinations(candidates, size + 1)):
+    values = {name: len(set(cells[name])) for name in candidates}
+    keys = (key for size in range(_KEY_COLUMNS) for key in combinations(candidates, size + 1))
+    for key in (key for key in keys if 2 * prod(map(values.__getitem__, key)) >= len(is_first)):
         first, second = at_each_time(key)
         if len(first) + len(second) == len(is_first) and recurs(first, second):
             return key

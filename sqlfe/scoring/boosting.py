@@ -7,7 +7,7 @@ from typing import NamedTuple
 import lightgbm
 import numpy as np
 
-from sqlfe.scoring.coarse import BINS, lumped, tamed
+from sqlfe.scoring.coarse import BINS, simplified
 from sqlfe.scoring.gain import Residuals
 
 # A split on a category needs this many rows on either side, or a tenth of them all.
@@ -62,7 +62,7 @@ def cross_fit(
 
     The model starts from the `offsets`, rows x outputs on the scale of the lumped or tamed target.
     """
-    y, classes = lumped(y) if classes else (tamed(y), 0)
+    y, classes = simplified(y, bool(classes))
     codes = np.array(columns, np.uint8).reshape(len(columns), len(y))
     settings = (
         SETTINGS | objective(classes) | {"seed": seed, "num_leaves": leaves, "learning_rate": 6 / trees}

@@ -112,6 +112,11 @@ def compressed(y: np.ndarray) -> np.ndarray:
     return np.sign(y) * np.log1p(np.abs(y) / np.median(np.abs(y[y != 0])))
 
 
+def simplified(y: np.ndarray, has_classes: bool) -> tuple[np.ndarray, int]:
+    """A target as the search's own models take it, and its number of classes or 0."""
+    return lumped(y) if has_classes else (tamed(y), 0)
+
+
 def tamed(y: np.ndarray) -> np.ndarray:
     """A numerical target with its outliers pulled in, at mean 0 and variance 1."""
     y = compressed(y) if is_mostly_zero(y) else y

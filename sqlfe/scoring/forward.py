@@ -2,42 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple
 
 import numpy as np
 
 from sqlfe.scoring.boosting import Fit
-from sqlfe.scoring.coarse import BINS, standardised, standardised_ranks
-from sqlfe.scoring.gain import SHRINKAGE, Residuals
+from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import Grouping
+from sqlfe.scoring.shapes import Candidate, LinearShapes, TreeShapes
 
 # In nats: a gain that luck seldom gives, and one that it gives as a rule.
 CLEAR, FAINT = 6.0, 2.0
 # Once nothing clear is left, this share of what the chosen columns explain counts as unexplained. That brings
 # in second views of the strong causes, over which a model of many trees averages out their noise.
 SECOND_VIEW = 1 / 3
-# Columns whose ranks correlate this much are one column to a tree.
-NEAR_COPY = 0.98
 # The model is fitted again at these numbers of columns.
 SIZES = (1, 2, 3, 4, 6, 9, 13, 20, 30, 45, 60)
-# Between fits, a chosen column takes this share of its step: a clear one leaves little for others like it.
-_CLEAR_STEP, _SECOND_STEP = 0.7, 0.3
-# What a cut gains over a straight line, and a test over its absence, merely by having been picked.
-_CUT_LUCK, _TEST_LUCK = 1.0, 3.0
-# Twice what each bin gains by luck.
-_BIN_LUCK = 1.0
-
-
-class Candidate(NamedTuple):
-    """`codes` are as in `coarse`. Its gain counts `worth` times, and must beat those of the `simpler`
-    candidates. A linear model reads its `numbers`. One that is `vouched` for is tried even with no gain."""
-
-    codes: np.ndarray
-    is_category: bool
-    worth: float = 1.0
-    simpler: tuple[int, ...] = ()
-    vouched: bool = False
-    numbers: np.ndarray | None = None
+# Between fits, a chosen column takes this share of its step, as trees only creep up on an effect.
+_TREE_STEP = 0.5
+# What a test gains over its absence merely by having been picked.
+_TEST_LUCK = 3.0
 
 
 def forward(
@@ -65,13 +48,13 @@ def forward(
             chosen.append(chooser.take(fixed + len(chosen)))
             fitted = fit([*range(fixed), *chosen])
             continue
-        step = 1.0 if chooser.is_linear else _CLEAR_STEP
+        step = 1.0 if chooser.is_linear else _TREE_STEP
         is_clear = bool(batch := chooser.best(fitted.residuals, room, CLEAR, step))
         if len(batch) < room and chooser.is_linear:
             batch += chooser.best(fitted.residuals, room - len(batch), FAINT, step, batch)
         elif len(batch) < room:
             mixed = (1 - SECOND_VIEW) * fitted.residuals.pairs + SECOND_VIEW * first.residuals.pairs
-            batch += chooser.best(Residuals(mixed), room - len(batch), FAINT, _SECOND_STEP, batch)
+            batch += chooser.best(Residuals(mixed), room - len(batch), FAINT, step, batch)
         batch += chooser.vouched(room - len(batch))
         if not batch:
             return
@@ -87,13 +70,7 @@ class _Chooser:
     def __init__(self, candidates: Sequence[Candidate], fixed: int, grouping: Grouping) -> None:
         self._candidates, self._grouping = candidates, grouping
         self.is_linear = any(candidate.numbers is not None for candidate in candidates)
-        if self.is_linear:
-            blank = np.zeros(len(candidates[0].codes))
-            lines = [blank if each.numbers is None else each.numbers for each in candidates]
-            self._lines = standardised(np.array(lines, np.float32))
-        else:
-            self._lines = np.array([_line_by_code(candidate) for candidate in candidates])
-            self._ranks = standardised_ranks([candidate.codes for candidate in candidates])
+        self._shapes = (LinearShapes if self.is_linear else TreeShapes)(candidates)
         self._open = np.ones(len(candidates), bool)
         self._is_vouched = np.array([candidate.vouched for candidate in candidates])
         self._views = [grouping.views_of(candidate.codes) for candidate in candidates]
@@ -134,13 +111,7 @@ class _Chooser:
 
     def take(self, position: int) -> int:
         self._open[position] = False
-        if self.is_linear:
-            # A linear model gains only from the part of a column that its others cannot make up.
-            line = self._lines[position] / np.sqrt(np.float32(self._lines.shape[1]))
-            self._lines = standardised(self._lines - np.outer(self._lines @ line, line))
-        else:
-            alike = np.abs(self._ranks @ self._ranks[position]) >= NEAR_COPY * self._ranks.shape[1]
-            self._open &= ~alike | self._is_vouched
+        self._open &= ~self._shapes.take(position) | self._is_vouched
         return position
 
     def _merit(self, position: int, views: list[Residuals], luck: float) -> float:
@@ -151,49 +122,15 @@ class _Chooser:
         gains = []
         for number in self._views[position]:
             view = views[number]
-            gain, steps = self._shape(position, view)
+            gain, steps = self._shapes.best(position, view)
             inflation = self._grouping.inflation(view, steps(), number) if luck else 1
             gains.append(view.less_luck(gain) - (inflation - 1) * luck)
         return max(gains)
 
     def _after(self, position: int, views: list[Residuals], share: float) -> list[Residuals]:
         return [
-            view.stepped(share * self._shape(position, view)[1]())
+            view.stepped(share * self._shapes.best(position, view)[1]())
             if number in self._views[position]
             else view
             for number, view in enumerate(views)
         ]
-
-    def _shape(self, position: int, residuals: Residuals) -> tuple[float, Callable[[], np.ndarray]]:
-        """The best gain of a line, a cut or a step for each bin, and a way to get rows x outputs steps."""
-        candidate, line = self._candidates[position], self._lines[position]
-        codes, is_category = candidate.codes, candidate.is_category
-        if self.is_linear:
-            cut = residuals.gain(codes, True) if is_category else 0.0
-            gradients, hessians = residuals.by_output
-        else:
-            cut, sums = residuals.gain_and_sums(codes, is_category)
-            gradients, hessians = sums.T[::2], sums.T[1::2]
-        along = gradients @ line
-        slopes = along / (hessians @ (line * line) + SHRINKAGE)
-        gain = float(slopes @ along) / 2
-        if not (self.is_linear or is_category):
-            means = gradients / (hessians + SHRINKAGE)
-            curve = float(np.vdot(means, gradients)) / 2 - _BIN_LUCK * np.count_nonzero(hessians)
-            if curve > max(gain, cut):
-                return curve, lambda: means.T.take(codes, axis=0)
-        if cut - _CUT_LUCK > gain:
-            return cut - _CUT_LUCK, lambda: residuals.steps(codes, is_category)
-        return gain, lambda: np.outer(line if self.is_linear else line.take(codes), slopes)
-
-
-def _line_by_code(candidate: Candidate) -> np.ndarray:
-    """What a steady effect would follow in a tree model: the bin, at mean 0 and variance 1 over the rows."""
-    shares, bins = (
-        np.bincount(candidate.codes, minlength=2 * BINS) / len(candidate.codes),
-        np.arange(2 * BINS),
-    )
-    if candidate.is_category or np.count_nonzero(shares[1:]) < 2:
-        return np.zeros(2 * BINS)
-    line = np.where(bins, bins - shares @ bins / shares[1:].sum(), 0)
-    return line / np.sqrt(shares @ line**2)

@@ -55,10 +55,9 @@ class Residuals:
         """In nats. Noise gains about 2, and up to 10 by luck."""
         return _best_sides(codes, is_category, self.pairs)[0]
 
-    def gain_and_sums(self, codes: np.ndarray, is_category: bool) -> tuple[float, np.ndarray]:
-        """The gain, and codes x 2K: the sums of the pairs of each code."""
-        gain, _, sums = _best_sides(codes, is_category, self.pairs)
-        return gain, sums
+    def best_cut(self, codes: np.ndarray, is_category: bool) -> tuple[float, np.ndarray, np.ndarray]:
+        """The gain, the side that each code takes, and codes x 2K: the sums of its pairs."""
+        return _best_sides(codes, is_category, self.pairs)
 
     def sure_gain(self, codes: np.ndarray, is_category: bool) -> float:
         """The gain without what outliers or many classes add by luck, so one bar suits every target."""
@@ -76,9 +75,9 @@ class Residuals:
         outputs = self.pairs.shape[1] // 2
         return gain if outputs == 1 else gain * (outputs - 1) / outputs - _LUCK_PER_CLASS * (outputs - 2)
 
-    def after(self, codes: np.ndarray, is_category: bool, share: float) -> "Residuals":
-        """What is left once the model has taken a `share` of the step that this column offers."""
-        return self.stepped(share * self.steps(codes, is_category))
+    def after(self, codes: np.ndarray, is_category: bool) -> "Residuals":
+        """What is left once the model has taken the step that this column offers."""
+        return self.stepped(self.steps(codes, is_category))
 
     @cached_property
     def by_output(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,10 +88,7 @@ class Residuals:
 
     def steps(self, codes: np.ndarray, is_category: bool) -> np.ndarray:
         """Rows x outputs: the step that this column offers each row."""
-        _, sides, sums = _best_sides(codes, is_category, self.pairs)
-        of_side = np.zeros((len(sums) + 1, sums.shape[1]))
-        np.add.at(of_side, sides, sums)
-        return _step_of(of_side)[sides].take(codes, axis=0)
+        return steps_by_code(*self.best_cut(codes, is_category)[1:]).take(codes, axis=0)
 
     def stepped(self, steps: np.ndarray) -> "Residuals":
         """What is left once the model has taken these rows x outputs `steps`."""
@@ -118,6 +114,11 @@ class Residuals:
         gradients = self.pairs[:, ::2]
         together = sum(np.sum(np.bincount(groups, part) ** 2) for part in gradients.T)
         return max(1.0, together / (np.sum(gradients**2) + 1e-9))
+
+
+def steps_by_code(sides: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Codes x outputs, if the codes of one side take one step."""
+    return _step_of((sides[:, None] == sides) @ sums)
 
 
 def _step_of(sums: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 
 from sqlfe.scoring.coarse import periods
 from sqlfe.scoring.gain import Residuals
+from sqlfe.scoring.jit import kernel
 
 _PERIODS = 32
 # The spread of fewer groups than this says too little to go by.
@@ -50,19 +51,28 @@ class Grouping:
         """How many times the gain of these rows x outputs `steps` varies more than on independent rows."""
         if number:
             return 1.0
-        gradients, hessians = view.by_output
-        fitted = hessians * steps.T
-        left = (steps.T * (gradients - fitted)).sum(axis=0)
-        return max(1.0, self._variance(left) / (float(np.sum(fitted * steps.T)) + 1e-9))
+        steps = np.asarray(steps, np.float64)
+        return max(1.0, *(_inflation(view.pairs, steps, cluster) for cluster in self._clusters))
 
     def total(self, values: np.ndarray) -> tuple[float, float]:
         """The weighted sum of the rows' values, and its standard error."""
         weights = np.ones(len(values)) if self._weights is None else self._weights
         total = float(weights @ values)
-        return total, self._variance(weights * (values - total / weights.sum())) ** 0.5
+        apart = weights * (values - total / weights.sum())
+        return total, max(float(np.linalg.norm(np.bincount(cluster, apart))) for cluster in self._clusters)
 
-    def _variance(self, values: np.ndarray) -> float:
-        return max(float(np.sum(np.bincount(cluster, values) ** 2)) for cluster in self._clusters)
+
+@kernel
+def _inflation(pairs: np.ndarray, steps: np.ndarray, cluster: np.ndarray) -> float:
+    left, expected, variance = np.zeros(len(cluster)), 1e-9, 0.0
+    for row in range(len(cluster)):
+        for k in range(steps.shape[1]):
+            fitted = pairs[row, 2 * k + 1] * steps[row, k]
+            left[cluster[row]] += steps[row, k] * (pairs[row, 2 * k] - fitted)
+            expected += fitted * steps[row, k]
+    for total in left:
+        variance += total * total
+    return variance / expected
 
 
 def stretches(times: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ from typing import Any, Literal
 from sqlfe.errors import TaskError
 from sqlfe.formula.context import Context
 from sqlfe.paths.scopes import Scope
-from sqlfe.search.candidates.pool import Stage
 from sqlfe.search.candidates.time_values import CALENDAR
 from sqlfe.search.selection.bayes import BAYES, default_bayes_stages
 from sqlfe.search.stages import aggregates
 from sqlfe.search.stages.aggregates import Aggregates
 from sqlfe.search.stages.guided import Guided
 from sqlfe.search.stages.interactions.stage import default_stage
+from sqlfe.search.stages.stage import Stage
 from sqlfe.search.task.settings import check_choice, check_number, check_whole
 from sqlfe.warehouse import Warehouse
 
@@ -21,6 +21,7 @@ from sqlfe.warehouse import Warehouse
 Stages = Sequence[Stage] | Callable[[list[Stage]], Sequence[Stage]]
 MaxFeatures = int | Literal["auto"] | None
 
+# Up to these sizes, several hundred formulas take about a second.
 _FEW_RELATED_ROWS = 500_000
 _FEW_ROOT_ROWS = 10_000
 
@@ -93,10 +94,10 @@ def default_stages(root: Scope, model: Any) -> list[Stage]:
     # Without a cutoff Guided has less to offer, and breadth pays wherever it is cheap.
     if root.graph.context.cutoff is None and related <= _FEW_RELATED_ROWS:
         candidates = 800 if root.graph.wh.rows(root.table) <= _FEW_ROOT_ROWS else 400
-        return [Aggregates(candidates, plain, rounded=True), Guided(), default_stage(root)]
+        return [Aggregates(candidates, plain, rounded=True), Guided(), default_stage(root, model)]
     # These two cost ten sums each, and Guided tries the few that are likely to matter.
     cheap = [name for name in plain if name not in ("Median", "CountDistinct")]
-    return [Aggregates(candidates=100, operators=cheap, rounded=True), Guided(), default_stage(root)]
+    return [Aggregates(candidates=100, operators=cheap, rounded=True), Guided(), default_stage(root, model)]
 
 
 def _check_stages(stages: object) -> None:

@@ -23,7 +23,9 @@ from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.task import Task
 from sqlfe.text import counted
 
+# A column that explains this share of the target alone is more often a leak than a cause.
 _NEAR_PERFECT = 0.97
+# So many values of a group fit in its label.
 _NAMED_VALUES = 4
 
 

@@ -20,11 +20,12 @@ from sqlfe.question import Question
 from sqlfe.scoring.linear import one_thread
 from sqlfe.search import results
 from sqlfe.search.candidates.evaluator import Evaluator
-from sqlfe.search.candidates.pool import GIVEN, NATIVE, Entry, Pool, Preparing, Stage, best_first
+from sqlfe.search.candidates.pool import GIVEN, NATIVE, Entry, Pool, best_first
 from sqlfe.search.options import Options
 from sqlfe.search.selection import holdout
 from sqlfe.search.selection.bayes import BAYES, predictor_of, resampled
 from sqlfe.search.selection.forward import select
+from sqlfe.search.stages.stage import Report, Stage, run_stages
 from sqlfe.search.task import sampling, splitting
 from sqlfe.search.task.deadline import Deadline
 from sqlfe.search.task.labels import read_labels
@@ -35,6 +36,7 @@ from sqlfe.warehouse import Warehouse
 
 # The held-out score is also given for these numbers of features.
 _CURVE = (1, 3, 10, 30)
+# The held-out model is fitted several times, so it reads only the best of a wide root's columns.
 _MAX_NATIVE = 200
 # A cautious pace for fitting, by which a time budget bounds the rows.
 _CELLS_PER_SECOND = 1_000_000
@@ -82,7 +84,7 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
         task = Task(
             sample.learning, sample.graph, judge, options.seed, len(stages), deadline, sample.design_effect
         )
-        pool = _searched(Pool(task, evaluator), stages, given)
+        pool, report = _searched(Pool(task, evaluator), stages, given)
         progress.advance("Selecting", 0)
         chosen, pool, findings = _selected(pool, options, parts)
         features = results.with_distributions(pool, results.features_of(pool, given, chosen))
@@ -99,7 +101,7 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
         notes += results.notes_on_changes(given, features)
     elif stages and not chosen:
         notes.append(
-            f"No feature was kept: of {pool.log.candidates:,} formulas tried on {len(task.y):,} rows, "
+            f"No feature was kept: of {report.tried:,} formulas tried on {len(task.y):,} rows, "
             "none tells enough about the target, beside the table's own columns, to pay for its complexity."
         )
     context = requirements.narrowed(context, (feature.formula for feature in features))
@@ -110,12 +112,12 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
         classes=task.classes,
         rows=len(task.y),
         labelled_rows=total,
-        candidates=pool.log.candidates,
+        candidates=report.tried,
         stopped_early=deadline.stopped_early,
         skipped=tuple(results.skipped(pool)),
         suspected=(*question.suspected, *results.suspects(pool, features + own)),
         cautions=question.cautions,
-        interactions=tuple(pool.log.interactions),
+        interactions=tuple(report.pairs),
         notes=tuple(notes),
         entity=labelled.entity,
         weight=weight,
@@ -124,23 +126,15 @@ def search(wh: Warehouse, question: Question, options: Options, given: Sequence[
     return Contents(context, features, own, findings)
 
 
-def _searched(pool: Pool, stages: Sequence[Stage], given: Sequence[Feature]) -> Pool:
+def _searched(pool: Pool, stages: Sequence[Stage], given: Sequence[Feature]) -> tuple[Pool, Report]:
     task = pool.task
     with task.deadline.enforced(pool.evaluator.engine, searching=True):
         own: dict[Node, float] = dict.fromkeys(task.root().own_columns, task.base_price)
         pool = pool.plus(pool.scored(own, NATIVE, informative_only=False))
         written = {feature.formula: task.base_price for feature in given}
         pool = pool.plus(pool.scored(written, GIVEN, informative_only=False))
-        for stage in stages[1:]:
-            if isinstance(stage, Preparing):
-                stage.prepare(pool)
-        for stage in stages:
-            if not task.deadline.is_up():
-                found: list[Entry] = []
-                with task.deadline.interruptible():
-                    found.extend(stage.run(pool) or ())
-                pool = pool.plus(found)
-    return pool
+        return run_stages(pool, stages)
+    return pool, Report()
 
 
 def _selected(pool: Pool, options: Options, parts: HoldoutSplit) -> tuple[list[Entry], Pool, Findings]:

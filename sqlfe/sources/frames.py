@@ -30,7 +30,7 @@ class Frame(Source):
         return to_arrow(self.name, self.frame)
 
     def open(self, name: str, into: Opening) -> exp.Table:
-        into.engine.connection.register(name, self.rows)
+        into.engine.show(name, self.rows)
         into.catalog.arrow[name] = self.rows.schema
         return table(name)
 

@@ -8,6 +8,7 @@ import sqlfe
 from sqlfe.formula.nodes import Aggregate, Constant, walk
 from sqlfe.search.candidates.parts import roundest
 from sqlfe.search.candidates.time_values import CALENDAR
+from tests.bench import formulas_of
 from tests.guided.shops import CUTOFF, closest, planted, search
 
 N = 1500
@@ -49,8 +50,10 @@ def with_orders(signal):
         lambda rows: np.sum(rows.quantity.values * rows.price.values * (rows.age.values <= 180)),
         lambda rows: np.max(rows.taken.values - rows.promised.values),
         lambda rows: np.mean(rows.shipped.values - rows["at"].values) / np.timedelta64(1, "s"),
+        lambda rows: np.max(rows.quantity.values / rows.price.values),
+        lambda rows: rows.quantity.values.sum() / rows.price.values.sum(),
     ],
-    ids=["product_in_a_window", "difference", "time_between"],
+    ids=["product_in_a_window", "difference", "time_between", "ratio", "ratio_of_sums"],
 )
 def test_arithmetic_within_a_row(signal):
     assert with_orders(signal)[0] == pytest.approx(1)
@@ -58,6 +61,62 @@ def test_arithmetic_within_a_row(signal):
 
 def test_the_value_before_the_latest():
     assert with_orders(lambda rows: rows.quantity.values[1])[0] == pytest.approx(1)
+
+
+def test_a_total_of_the_last_few_rows():
+    assert with_orders(lambda rows: rows.price.values[:3].sum())[0] == pytest.approx(1)
+
+
+def with_rows(rows, truth, **settings):
+    """For related `rows` that have the `id` of one of N people."""
+    tables = {"people": pd.DataFrame({"id": range(N), "as_of": CUTOFF}), "rows": rows}
+    return found(tables, [("people", "rows", "id", "id")], {"rows": "at"}, truth.to_numpy(float), **settings)
+
+
+def random_rows(each, **columns):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": np.repeat(range(N), each), "at": days(-rng.uniform(1, 400, N * each))})
+    return rows.assign(**{name: draw(rng, N * each) for name, draw in columns.items()})
+
+
+def test_one_of_many_whole_numbers():
+    rows = random_rows(40, status=lambda rng, n: rng.integers(0, 20, n))
+    assert with_rows(rows, (rows.status == 13).groupby(rows.id).sum())[0] == pytest.approx(1)
+
+
+def test_the_last_number_of_a_wide_table_gets_a_closer_look():
+    rows = random_rows(8, **{f"x{n}": lambda rng, n: rng.normal(size=n) for n in range(20)})
+    assert with_rows(rows, rows.groupby("id").x19.max())[0] == pytest.approx(1)
+
+
+def test_two_tests_that_matter_only_together():
+    rows = random_rows(12, **dict.fromkeys("ab", lambda rng, n: rng.choice(["yes", "no"], n)))
+    formulas = with_rows(rows, (rows.a == rows.b).groupby(rows.id).sum(), first=1)[1]
+    assert "a = " in formulas[0] and "b = " in formulas[0]
+
+
+def test_the_answer_to_one_question():
+    rows = random_rows(6, answer=lambda rng, n: rng.choice(list("uvwxyz"), n))
+    rows["question"] = np.tile(list("abcdef"), N)
+    worth = rows[rows.question == "d"].answer.map(dict(zip("uvwxyz", (3, 0, 5, 1, 4, 2), strict=True)))
+    tables = {
+        "people": pd.DataFrame({"id": range(N), "y": worth.to_numpy(float)}),
+        "rows": rows.drop(columns="at"),
+    }
+    wh = sqlfe.connect(tables, relationships=[sqlfe.Relationship("people", "rows", "id", "id")])
+    features = sqlfe.discover(wh, table="people", target="y", task="regression", stages=[sqlfe.Guided()])
+    assert formulas_of(features)[0] == "Mode(rows where question = 'd', answer)"
+
+
+def test_a_number_against_its_own_earlier_values():
+    rng = np.random.default_rng(0)
+    card = rng.integers(0, 150, 3000)
+    amount = rng.lognormal(0, 1.5, 150)[card] * rng.lognormal(0, 0.4, 3000)
+    payments = pd.DataFrame({"card": card, "as_of": days(np.arange(3000) / 10), "amount": amount})
+    usual = payments.groupby("card").amount.transform(lambda x: x.expanding().mean().shift())
+    tables = {"payments": payments, "cards": pd.DataFrame({"card": range(150)})}
+    links = [("cards", "payments", "card", "card")]
+    assert found(tables, links, {"payments": "as_of"}, (amount / usual).to_numpy())[0] == pytest.approx(1)
 
 
 def test_the_value_a_week_ago_in_a_daily_series():

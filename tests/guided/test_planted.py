@@ -30,8 +30,23 @@ def test_a_linear_judge_finds_it_too():
         """arg_max(amount, "at")""",
         """date_diff('microsecond', max("at") FILTER (kind = 'order'), any_value(as_of))""",
         """regr_slope(amount, epoch("at"))""",
+        "median(amount)",
+        "count(DISTINCT e.product_id)",
+        """sum(amount * pow(0.5, epoch(as_of - "at") / 86400 / 30))""",
+        " / ".join(f"""count(*) FILTER ("at" >= as_of - INTERVAL {days} DAY)""" for days in (90, 365)),
     ],
-    ids=["lookup", "same_as_root", "mean_where", "latest", "since_last", "slope"],
+    ids=[
+        "lookup",
+        "same_as_root",
+        "mean_where",
+        "latest",
+        "since_last",
+        "slope",
+        "median",
+        "distinct",
+        "decayed",
+        "recent_share",
+    ],
 )
 def test_other_kinds_of_signal(signal):
     wh, truth = planted(signal, seed=2, each=30, task="number")

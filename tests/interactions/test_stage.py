@@ -155,6 +155,17 @@ def test_expand_and_reduce_builds_only_the_best_pairs(model):
     assert columns_of(pruned.features[0].formula) == {"a", "b"}
 
 
+def test_nothing_is_built_below_the_synergy_that_is_asked_for():
+    columns = product_table()
+    columns["y"] += noise(seed=5) / 2
+    weak = search(columns, "linear", synergy=0.5, rounds=1)
+    assert weak.names == [] and {
+        weak.findings.interactions[0].first,
+        weak.findings.interactions[0].second,
+    } == {"a", "b"}
+    assert search(columns, "linear", synergy=0.02, rounds=1).names
+
+
 def test_a_wide_table_is_cut_to_its_best_columns():
     columns = numbers([f"x{n}" for n in range(120)], 1000)
     columns["y"] = columns["x70"] * columns["x101"] + noise(1000) / 20
@@ -243,6 +254,7 @@ def test_ranked_pairs_put_synergy_first_and_repetition_last():
         {"estimator": "knn"},
         {"metric": "f9"},
         {"share": 0},
+        {"synergy": 2},
     ],
 )
 def test_a_bad_setting_is_refused_by_name(setting):

@@ -11,9 +11,10 @@ from sqlfe.formula.nodes import Aggregate, Column, Link, call
 from sqlfe.formula.operator import Kind
 from sqlfe.scoring.boosting import cross_fit
 from sqlfe.scoring.coarse import bin_numbers
-from sqlfe.scoring.forward import Candidate, forward
+from sqlfe.scoring.forward import forward
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import Grouping
+from sqlfe.scoring.shapes import Candidate
 from sqlfe.search.task.values import Values
 from tests.bench import formulas_of
 

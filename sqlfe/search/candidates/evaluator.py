@@ -1,13 +1,13 @@
 """Computing candidates for the search, with a memory of related rows and recent columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from threading import Lock
 from typing import TypeVar
 
 from sqlfe.computing.columns import BatchRunner
 from sqlfe.computing.examples import Examples
 from sqlfe.computing.history import History
 from sqlfe.computing.joined import JoinedRows
+from sqlfe.computing.recent import Recent
 from sqlfe.computing.requests import Requests
 from sqlfe.formula.nodes import Aggregate, Node, Route
 from sqlfe.plan import needs
@@ -18,7 +18,8 @@ from sqlfe.search.task.values import Values, summed
 Result = TypeVar("Result")
 Work = Callable[[Node, Values], Result]
 
-CACHE_BYTES = 400 << 20
+# Room for the columns that stages and the selection come back to.
+_CACHE_BYTES = 400 << 20
 
 
 class Evaluator:
@@ -32,13 +33,12 @@ class Evaluator:
         self.costs = costs or Costs(examples.context)
         self.engine = examples.wh.engine
         self.branches: dict[tuple[Route, ...], JoinedRows | History] = {}
-        self._cache: dict[Node, Values] = {}
-        self._cache_lock = Lock()
+        self._cache = Recent[Values](1 + _CACHE_BYTES // (8 * len(examples) + 1))
 
     def values(self, formulas: Iterable[Node]) -> dict[Node, Values]:
         """All of `formulas` at once, in their order."""
         formulas = list(formulas)
-        found = {formula: self._cache[formula] for formula in formulas if formula in self._cache}
+        found = self._remembered(formulas)
         found |= self._map([f for f in formulas if f not in found], lambda formula, values: (formula, values))
         for formula in formulas:
             self.remember(formula, found[formula])
@@ -46,11 +46,10 @@ class Evaluator:
 
     def remember(self, formula: Node, values: Values) -> None:
         """Keep a column for later, in place of the one that has gone unused for longest."""
-        with self._cache_lock:
-            self._cache.pop(formula, None)
-            self._cache[formula] = values
-            if len(self._cache) * 8 * len(self.examples) > CACHE_BYTES:
-                del self._cache[next(iter(self._cache))]
+        self._cache.put(formula, values)
+
+    def _remembered(self, formulas: Sequence[Node]) -> dict[Node, Values]:
+        return {formula: values for formula in formulas if (values := self._cache.get(formula))}
 
     def map(
         self, formulas: Iterable[Node], work: Work[Result], *, until: Callable[[], bool] = lambda: False
@@ -66,7 +65,7 @@ class Evaluator:
     ) -> Iterator[Result]:
         formulas = list(dict.fromkeys(formulas))
         runner = BatchRunner(self.examples, self.branches, until)
-        cached = {formula: self._cache[formula] for formula in formulas if formula in self._cache}
+        cached = self._remembered(formulas)
         for batch in runner.batches(list(cached)):
             yield from self._spread([(formula, cached[formula]) for formula in batch], work)
         formulas = [formula for formula in formulas if formula not in cached]

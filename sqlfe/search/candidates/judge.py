@@ -2,31 +2,45 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
+from sklearn.metrics import get_scorer
 
+from sqlfe.formula.nodes import Node
 from sqlfe.scoring import linear
 from sqlfe.scoring.boosting import Fit, cross_fit
-from sqlfe.scoring.coarse import lumped, periods, tamed
+from sqlfe.scoring.coarse import simplified
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import levels, stretches
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
-from sqlfe.search.candidates.redundancy import without_near_copies
-from sqlfe.search.task.entity import are_many
+from sqlfe.search.task import models
 from sqlfe.search.task.evidence import discounted
 from sqlfe.search.task.task import FOLDS
+from sqlfe.search.task.values import Values
 
 # With fewer rows than this, folds are too small to fit anything.
 MIN_ROWS = 20
-_BEST_ALONE = 40
-_NATIVE = 40
-# The final selection looks at this many rows, and beyond them only at those outside a dominant class.
-_SELECTION_ROWS = 16_000
-_DOMINANT_SHARE = 0.8
-# Up to this many rows, more folds are cheap and make a steadier curve.
-_FEW_ROWS = 3_500
-_PERIODS = 12
+# While stages run, the model reads so many of the root's columns, and of the formulas that are best alone.
+_JUDGED = 40
+# The final selection looks at this many rows, and beyond them at those outside a class of this share:
+# a rare class has few enough.
+_SELECTION_ROWS, _DOMINANT_SHARE = 16_000, 0.8
+# From this many rows, two folds are enough. With fewer, the selection would too often stop short.
+_MANY_ROWS = 3_500
+# Trees that could miss the one column that matters would make any other look like a help.
 _FEWEST_COLUMNS = 4
+
+
+class Judged(Protocol):
+    """A formula, with its binned values on all of the task's rows."""
+
+    @property
+    def formula(self) -> Node: ...
+    @property
+    def codes(self) -> np.ndarray: ...
+    @property
+    def is_category(self) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +50,17 @@ class Judge:
     pool: Pool
     rows: np.ndarray
     folds: np.ndarray
-    trees: int = 15
-    leaves: int = 8
-    column_share: float = 0.3
+    trees: int = 20
+    leaves: int = 6
     offsets: np.ndarray | None = None
 
     @classmethod
+    def of_first(cls, pool: Pool, rows: int, **shape: Any) -> "Judge":
+        return cls(pool, np.arange(rows), _fewer(pool.task.folds[:rows]), **shape)
+
+    @classmethod
     def of_selection(cls, pool: Pool) -> "Judge":
-        """Its folds part the entities, so that to recognise one earns nothing, or else they part time.
+        """Its folds part the entities, so that to recognise one earns nothing.
 
         It is told the level of each period, so that to tell one from another earns nothing either.
         """
@@ -53,18 +70,12 @@ class Judge:
             is_seen |= task.y != counts.argmax()
         labelled = task.labelled.take(rows := np.flatnonzero(is_seen))
         groups = np.unique(labelled.groups, return_inverse=True)[1]
-        if labelled.times is not None and (
-            labelled.entities is None or not are_many(groups.max() + 1, len(rows))
-        ):
-            runs = np.unique(periods(labelled.times, _PERIODS), return_inverse=True)[1]
-            groups = runs if runs.max() >= _PERIODS // 2 else groups
-        groups = groups if groups.any() else np.arange(len(rows))
         offsets = None
         if labelled.times is not None and np.ptp(labelled.times):
-            offsets = levels(*_simplified(labelled.y, bool(task.classes)), stretches(labelled.times))
-        return cls(pool, rows, groups % (FOLDS if len(rows) < _FEW_ROWS else 2), 20, 6, 0.5, offsets)
+            offsets = levels(*simplified(labelled.y, bool(labelled.classes)), stretches(labelled.times))
+        return cls(pool, rows, _fewer((groups if groups.any() else rows) % FOLDS), offsets=offsets)
 
-    def fit(self, entries: Sequence[Entry]) -> Fit:
+    def fit(self, entries: Sequence[Judged]) -> Fit:
         task, weights = self.pool.task, self.pool.task.labelled.weights
         if entries and task.model != "linear":
             return cross_fit(
@@ -75,29 +86,46 @@ class Judge:
                 self.folds,
                 trees=self.trees,
                 leaves=self.leaves,
-                # Trees that could miss the one column that matters would make any other look like a help.
-                column_share=max(self.column_share, min(1, _FEWEST_COLUMNS / len(entries))),
+                column_share=max(0.5, min(1, _FEWEST_COLUMNS / len(entries))),
                 seed=task.seed,
                 weights=None if weights is None else weights[self.rows],
                 offsets=self.offsets,
             )
-        y, classes = _simplified(task.y[self.rows], bool(task.classes))
+        y, classes = simplified(task.y[self.rows], bool(task.classes))
         columns = self.pool.evaluator.values(entry.formula for entry in entries).values()
         known = [] if self.offsets is None else list(self.offsets.T)
         data = [*known, *(values.data[self.rows] for values in columns)]
         is_category = [False] * len(known) + [values.is_category for values in columns]
         return Fit.of(y, linear.out_of_fold(data, is_category, y, classes, self.folds), np.empty((0, 0)))
 
+    def score(self, columns: Sequence[Values], metric: Any) -> float:
+        """The mean score over folds of the user's own estimator, on `columns` that hold just these rows."""
+        task, scores = self.pool.task, []
+        scorer = get_scorer(metric or ("accuracy" if task.classes else "r2"))
+        x, y, is_category = models.matrix(columns), task.y[self.rows], [c.is_category for c in columns]
+        for fold in np.unique(self.folds):
+            held = self.folds == fold
+            if not held.all() and np.ptp(y[~held]):
+                model = models.fitted(
+                    task.model, x[~held], is_category, y[~held], bool(task.classes), task.seed
+                )
+                scores.append(scorer(model, x[held], y[held]))
+        return float(np.nan_to_num(np.mean(scores), nan=-np.inf)) if scores else -np.inf
 
-def _simplified(y: np.ndarray, has_classes: bool) -> tuple[np.ndarray, int]:
-    return lumped(y) if has_classes else (tamed(y), 0)
+
+def _fewer(folds: np.ndarray) -> np.ndarray:
+    return folds % 2 if len(folds) >= _MANY_ROWS else folds
 
 
 def judged_entries(pool: Pool) -> list[Entry]:
     """The root's columns, the formulas that are best alone, and those already chosen for what they add."""
     built = best_first(entry for entry in pool.built if not entry.adds)
-    alone = without_near_copies(built[: 10 * _BEST_ALONE], 0.9)[:_BEST_ALONE]
-    return [*best_first(pool.native)[:_NATIVE], *pool.given, *alone, *(e for e in pool.built if e.adds)]
+    return [
+        *best_first(pool.native)[:_JUDGED],
+        *pool.given,
+        *built[:_JUDGED],
+        *(e for e in pool.built if e.adds),
+    ]
 
 
 def residuals_of(pool: Pool) -> Residuals:
@@ -105,5 +133,5 @@ def residuals_of(pool: Pool) -> Residuals:
     task, entries = pool.task, judged_entries(pool)
     if not entries or len(task.y) < MIN_ROWS:
         return task.prior_residuals
-    judge = Judge(pool, np.arange(len(task.y)), task.folds if task.model == "linear" else task.boosting_folds)
+    judge = Judge.of_first(pool, len(task.y))
     return discounted(task.labelled, judge.fit(entries).residuals).residuals

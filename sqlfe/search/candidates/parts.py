@@ -9,6 +9,7 @@ from sqlfe.formula.nodes import Node, call
 from sqlfe.scoring.binning import candidate_cuts
 from sqlfe.search.task.values import Values
 
+# What ten entities share names none of them.
 FEW_ENTITIES = 9
 
 

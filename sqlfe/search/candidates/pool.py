@@ -4,12 +4,11 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import starmap
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 
-from sqlfe.features.records import Pair, Spread, Term
+from sqlfe.features.records import Spread, Term
 from sqlfe.formula.nodes import Aggregate, Call, Constant, Node, walk
 from sqlfe.formula.printing import notation
 from sqlfe.scoring.modl import Partition, partition_categories, partition_numbers
@@ -22,8 +21,10 @@ NATIVE = "native"
 GIVEN = "given"
 # These stay whatever they score: the root's own columns, and the features that a search starts from.
 FIXED = (NATIVE, GIVEN)
-# Up to this many cells in one go, every formula gets the thorough optimiser.
-_THOROUGH_CELLS = 2_000_000
+# Up to this many cells in one go, every formula gets the thorough optimiser. A numerical target's grid
+# costs so many times as much.
+_THOROUGH_CELLS, _GRID_COST = 200_000, 40
+# More columns than this would only push each other out of the cache.
 _REMEMBERED = 2_000
 _CANCELLING = ("Slope", "StdDev")
 _TESTS_FOR_VALUES = ("Equals", "In", "NotIn")
@@ -59,28 +60,6 @@ class Entry:
         return self.labels is not None
 
 
-@runtime_checkable
-class Stage(Protocol):
-    """Returns its candidates. What it has yielded counts even if time runs out in a later query."""
-
-    def run(self, pool: "Pool") -> Iterable[Entry] | None: ...
-
-
-@runtime_checkable
-class Preparing(Protocol):
-    """A stage that can store its related rows before any stage runs, so that all share one join."""
-
-    def prepare(self, pool: "Pool") -> object: ...
-
-
-@dataclass
-class Log:
-    """What the stages have to report beside their candidates. No stage reads it."""
-
-    candidates: int = 0
-    interactions: list[Pair] = field(default_factory=list)
-
-
 @dataclass(frozen=True, eq=False)
 class Pool:
     """`entries` hold the root's own columns, informative or not, and the candidates of earlier stages."""
@@ -88,7 +67,6 @@ class Pool:
     task: Task
     evaluator: Evaluator
     entries: Mapping[Node, Entry] = field(default_factory=dict)
-    log: Log = field(default_factory=Log)
 
     @property
     def native(self) -> list[Entry]:
@@ -127,11 +105,8 @@ class Pool:
         Constants are left out, and so is a formula with the values of an earlier or cheaper one.
         """
         new = [formula for formula in prices if formula not in self.entries]
-        quick = stage not in FIXED and len(new) * len(self.task.y) > _THOROUGH_CELLS / (
-            1 if self.task.classes else 40
-        )
-
-        # Thousands of columns would only push each other out of the cache.
+        cells = len(new) * len(self.task.y) * (1 if self.task.classes else _GRID_COST)
+        quick = stage not in FIXED and cells > _THOROUGH_CELLS
         are_few = len(new) <= _REMEMBERED
 
         def judged(formula: Node, values: Values) -> Entry | None:
@@ -159,7 +134,6 @@ class Pool:
                 else self.evaluator.map(new, judged, until=self.task.deadline.is_up)
             )
             for entry in results:
-                self.log.candidates += stage not in FIXED
                 scored += [entry] if entry else []
                 on_scored()
         rank = {formula: position for position, formula in enumerate(new)}

@@ -24,9 +24,13 @@ from sqlfe.search.task.profiler import Profiler
 AGGREGATES = ("Count", "CountDistinct", "Mode", "Mean", "StdDev", "Median", "Min", "Max", "Sum")
 SELECTION = "Selection"
 EITHER = (Kind.NUMBER, Kind.CATEGORY)
+# A selection of more tests is neither readable nor likely to pay its price.
 MAX_TESTS = 3
+# The budget rises by this many nats at a time: few passes, and few formulas listed in vain.
 _PRICE_STEP = 0.35
+# Past this many values, the commonest is mostly a tie, and costly to find.
 _MODE_VALUES = 500
+# The number of formulas grows about e-fold with each nat, so no search comes near this price.
 _MAX_PRICE = 60.0
 # One more choice never costs this much, so past such a gap in prices there are no more formulas.
 _MAX_GAP = 15.0
@@ -162,7 +166,6 @@ class Prior:
                 yield self._with_common_values(scope, family) if rule == "Mode" else family
 
     def _with_common_values(self, scope: Scope, family: Family) -> Family:
-        """Where a column has hundreds of values, its commonest is mostly a tie, and costly to find."""
         if not family.size or not isinstance(family.member(0), Column):
             return family
         sample = self._profiler.sample(scope.path, [family.member(index) for index in range(family.size)])

@@ -10,8 +10,10 @@ from sqlfe.search.candidates.pool import Entry, Pool
 from sqlfe.search.task.task import Task
 from sqlfe.search.task.values import Values
 
+# A category is fleeting if, of this share of the latest rows, that share has a value that is new.
 _LATEST_SHARE = 0.25
 _MOST_NEW = 0.33
+# Finer periods would hold too few rows of each bin to compare.
 _PERIODS = 8
 
 

@@ -10,6 +10,7 @@ from sqlfe.schema import Field, Storage
 from sqlfe.search.task.profiler import Profiler
 
 CALENDAR = ("YearDay", "WeekDay", "MonthDay", "Month", "DecimalTime")
+# All the pairs of four times. They grow with the square of their number.
 _DURATIONS = 6
 
 

@@ -10,10 +10,11 @@ from sqlfe import progress
 from sqlfe.features.records import Holdout
 from sqlfe.formula.basis import basis
 from sqlfe.paths.scopes import Scope
-from sqlfe.search.candidates.pool import Entry, Pool, Stage
+from sqlfe.search.candidates.pool import Entry, Pool
 from sqlfe.search.selection.weighing import Weighing, weigh
 from sqlfe.search.stages.aggregates import Aggregates
 from sqlfe.search.stages.guided.stage import Guided
+from sqlfe.search.stages.stage import Stage
 from sqlfe.search.stages.trees import Trees
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.splitting import HoldoutSplit

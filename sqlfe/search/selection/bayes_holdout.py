@@ -13,6 +13,7 @@ from sqlfe.search.selection.holdout import Scores
 from sqlfe.search.selection.weighing import Weighing
 from sqlfe.search.task.splitting import HoldoutSplit
 
+# What one chart can show: so many points on each of so many curves.
 _POINTS = 20
 _MAX_CURVES = 6
 

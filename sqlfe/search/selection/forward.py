@@ -1,7 +1,7 @@
 """The final choice among all that the stages returned."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from sqlfe.features.records import MOST_WITH_MARGIN, SelectionPoint, enough, few
 from sqlfe.formula.nodes import Cutoff, call
 from sqlfe.formula.plainness import intricacy, with_fewer_tests
 from sqlfe.scoring.boosting import Fit
-from sqlfe.scoring.forward import CLEAR, NEAR_COPY, Candidate, forward
+from sqlfe.scoring.forward import CLEAR, forward
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import Grouping
 from sqlfe.scoring.linear import inputs_of
+from sqlfe.scoring.shapes import NEAR_COPY, Candidate
 from sqlfe.search.candidates.judge import MIN_ROWS, Judge
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
 from sqlfe.search.candidates.redundancy import without_near_copies
@@ -25,16 +26,16 @@ PLAINNESS = 0.92
 _FEW, _NEEDED_ERRORS = 6, 0.5
 # The first choice gives way only to a formula that saves so many standard errors more: beyond luck.
 _OVERRULING_ERRORS = 2
-# Time itself is meant to drift. Its gain counts so many times, or a drifting column would stand in for it.
-_TREND, _TREND_WORTH = call("Days", Cutoff()), 2
+_TREND = call("Days", Cutoff())
 # Many models take no category with more values than this, so a number that says as much comes first.
 _MOST_LEVELS, _UNWIELDY_WORTH = 256, 0.1
 # The curve goes on to at least this many features, since it can be level for a while and then rise.
 _SHORTEST_CURVE = 13
 # What is kept, best alone first, where rows or time are too short to choose.
 _UNJUDGED = 25
-_CONTENDERS = 400
-_NATIVE = 100
+# Every step weighs each contender, and every fit reads each of the root's columns.
+_CONTENDERS, _NATIVE = 400, 100
+# A cautious pace, by which a time budget says whether to choose at all.
 _CELLS_PER_SECOND = 2_000_000
 
 
@@ -89,7 +90,8 @@ class _Selection:
         points = list(self._best_opened())
         (least,) = (point for point in points if len(point.entries) == fewest(points[-1].curve))
         added = least.entries[len(self._settled) :]
-        if len(added) <= _FEW and len(needed := self._needed(added, least.losses)) < len(added):
+        is_few = enough(points[-1].curve) - len(self._settled) <= _FEW
+        if is_few and len(needed := self._needed(added, least.losses)) < len(added):
             points = list(self._path([*needed, *(e for e in self._open if e not in added)], len(needed)))
         return points[-1].entries, points[-1].curve
 
@@ -100,7 +102,8 @@ class _Selection:
         """
         path = self._path(self._open)
         opening = list(islice(path, 2))
-        if len(opening) == 2 and (best := best_first(self._open)[0]) not in opening[1].entries:
+        best = next(filterfalse(_is_unwieldy, best_first(self._open)), None)
+        if best and len(opening) == 2 and best not in opening[1].entries:
             losses = self._judge.fit([*self._own, *self._settled, best]).losses
             saved, error = self._grouping.total(opening[1].losses - losses)
             if saved > _OVERRULING_ERRORS * error:
@@ -164,16 +167,20 @@ class _Selection:
             if max(merits) < CLEAR:
                 break
             found.append(best := left.pop(int(np.argmax(np.round(merits, 3)))))
-            between = between.after(codes[best], best.is_category, 1.0)
+            between = between.after(codes[best], best.is_category)
         return [entry for entry in found if entry not in self._own]
 
 
 def _worth(entry: Entry, steady: float) -> float:
     """A column that drifts follows any trend, and will soon have values that no model has seen."""
     if entry.formula == _TREND:
-        return _TREND_WORTH
+        return 1
     worth = steady**2 * PLAINNESS ** max(intricacy(entry.formula) - 1, 0)
-    return worth * (_UNWIELDY_WORTH if entry.labels is not None and len(entry.labels) > _MOST_LEVELS else 1)
+    return worth * (_UNWIELDY_WORTH if _is_unwieldy(entry) else 1)
+
+
+def _is_unwieldy(entry: Entry) -> bool:
+    return entry.labels is not None and len(entry.labels) > _MOST_LEVELS
 
 
 def _has_levelled(curve: Sequence[SelectionPoint]) -> bool:

@@ -14,13 +14,16 @@ from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.task import models
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.splitting import HoldoutSplit, split
+from sqlfe.search.task.task import FOLDS
 from sqlfe.search.task.values import Values
 
 Interval = tuple[float, float]
 
+# So many rows put a score within about half a percent.
 MAX_ROWS = 30_000
-_FOLDS = 4
+# Each period is left out in turn, and must hold enough rows to move the score.
 _PERIODS = 8
+# The later digits of a score depend on the order of its sums.
 _DIGITS = 6
 
 
@@ -86,7 +89,7 @@ def validated(
     latest rows of `labelled` or, if its cutoffs do not allow that, on each fold of its entities in turn.
     """
     parts = (
-        split(labelled, 1 / _FOLDS) if held is None else HoldoutSplit(labelled, held, _rule(labelled, held))
+        split(labelled, 1 / FOLDS) if held is None else HoldoutSplit(labelled, held, _rule(labelled, held))
     )
     if parts.held is None:
         return None
@@ -97,7 +100,7 @@ def validated(
             parts, Evaluator(parts.learning.examples).values(formulas), column_sets, "trees", seed
         )
     labelled = labelled.take(slice(MAX_ROWS))
-    values, folds = Evaluator(labelled.examples).values(formulas), labelled.groups % _FOLDS
+    values, folds = Evaluator(labelled.examples).values(formulas), labelled.groups % FOLDS
     metric = metrics.metric_of(labelled.y, len(labelled.classes))
     predicted = np.empty((len(column_sets), len(labelled)))
     for fold in np.unique(folds):

@@ -1,7 +1,7 @@
 """The Aggregates stage: draw the cheapest formulas without looking at the target, keep the informative."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -17,6 +17,7 @@ from sqlfe.search.candidates.pool import Entry, Pool
 from sqlfe.search.candidates.prior import AGGREGATES, SELECTION, Prior
 from sqlfe.search.candidates.redundancy import comparable, is_costly, originals
 from sqlfe.search.candidates.time_values import usable_values
+from sqlfe.search.stages.stage import Report
 from sqlfe.search.task.profiler import Profiler
 from sqlfe.search.task.settings import check_whole, chosen_operators
 
@@ -25,6 +26,7 @@ OPERATORS = (*AGGREGATES, SELECTION, "YearDay", "WeekDay", "DecimalTime", "Age")
 # For each factor e in the rows that it reads, a formula must correlate this much less with cheaper ones.
 _NOVELTY = 0.015
 _COSTLY_NOVELTY = 0.08
+# Echoes are told on about this many related rows, a small part of what they would cost.
 _GLANCE_ROWS = 60_000
 
 
@@ -47,15 +49,14 @@ class Aggregates:
         check_whole("depth", self.depth, 0, MAX_DEPTH, optional=True)
         chosen_operators("Aggregates", self.operators, OPERATORS)
 
-    def run(self, pool: Pool) -> list[Entry]:
+    def run(self, pool: Pool) -> Iterator[Entry | Report]:
         progress.advance("Aggregates", 0)
-        prices = _without_echoes(
-            pool, {f: price for f, price in self.draw(pool).items() if not _sums_ages(f)}
+        drawn = {formula: price for formula, price in self.draw(pool).items() if not _sums_ages(formula)}
+        prices, done = _without_echoes(pool, drawn), count(1)
+        yield from pool.scored(
+            prices, "aggregates", on_scored=lambda: progress.advance("Aggregates", next(done) / len(prices))
         )
-        scored = count(1)
-        return pool.scored(
-            prices, "aggregates", on_scored=lambda: progress.advance("Aggregates", next(scored) / len(prices))
-        )
+        yield Report(len(drawn) - len(prices) + next(done) - 1)
 
     def draw(self, pool: Pool) -> dict[Node, float]:
         """The candidates, with their prices."""
@@ -90,7 +91,6 @@ def _without_echoes(pool: Pool, prices: dict[Node, float]) -> dict[Node, float]:
     varied.sort(key=is_costly)
     bounds = [_echo_limit(formula, evaluator.profiler) for formula in varied]
     echoes = set(varied) - {varied[position] for position in originals([codes[f] for f in varied], bounds)}
-    pool.log.candidates += len(echoes)
     return {formula: price for formula, price in prices.items() if formula not in echoes}
 
 

@@ -19,6 +19,7 @@ MAX_TREES = 1000
 # Trees draw from the best variables that fit in this many cells.
 _MAX_CELLS = 25_000_000
 _MIN_VARIABLES = 50
+# With more than this a tree's name would not read as a sentence.
 _NAMED_VARIABLES = 3
 
 

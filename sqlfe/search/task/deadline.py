@@ -12,6 +12,7 @@ from sqlfe.errors import EngineError
 # The stages leave this share of the budget, but at most these seconds, for selecting and scoring.
 _RESERVE_SHARE = 0.25
 _MOST_RESERVED = 5.0
+# A query gets this many seconds to end by itself before it is interrupted.
 _GRACE = 0.3
 
 

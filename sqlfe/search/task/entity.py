@@ -25,6 +25,7 @@ _FEW_ROWS_EACH = 20
 # Rows share labels from this intraclass correlation on, if it is so many standard errors above 0.
 _SHARED = 0.2
 _STANDARD_ERRORS = 4
+# Each candidate is a column to fetch and sort, so a wide root offers only its first ones.
 _MOST_KEYS = 16
 _MOST_COLUMNS = 48
 

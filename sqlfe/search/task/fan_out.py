@@ -19,6 +19,7 @@ from sqlfe.plan.availability import Clock
 LIGHT_ROWS = 3_000_000
 # Along one route, nested tables included: the most rows to hold for a sample.
 JOINED_ROWS = 12_000_000
+# The examples that a search would like, if their related rows allow.
 USUAL_SAMPLE = 16_000
 # Merging costs as much as a join that repeats each row this often.
 _REPEATS = 4
@@ -26,6 +27,7 @@ _REPEATS = 4
 _OUTSIZED = 100
 # Where more of the examples than this share are outsized, they are no exception.
 _EXCEPTIONAL = 0.05
+# Below a route, as many tables are counted as a stage reads.
 _MOST_SCOPES = 16
 # The examples of fewer keys would be a poor sample for every other route.
 _FEWEST_KEYS = 10

@@ -15,6 +15,7 @@ from sqlfe.search.task.values import Values, summed
 
 CALENDAR = "calendar"
 
+# Over fewer rows than this, a number can follow the calendar by chance.
 _FOLLOWED_ROWS = 100
 _MARK = "row_mark"
 # Columns to a query. Its cost grows with the square of their number.

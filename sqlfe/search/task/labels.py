@@ -24,6 +24,7 @@ from sqlfe.search.task.kinds import are_classes
 from sqlfe.search.task.values import Values
 from sqlfe.warehouse import Warehouse
 
+# Of a wide root, so many numbers are fetched to find the entity, and so many columns tell rows apart.
 _COMPARED_COLUMNS = 16
 _FINGERPRINTED_COLUMNS = 64
 

@@ -17,6 +17,7 @@ from sqlfe.errors import TaskError
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.values import Values
 
+# A category's rarer values share one input, or the inputs could outnumber the rows.
 MAX_DUMMIES = 32
 # Boosting grows a tree for each class. Past this many, a forest is far quicker and as good.
 _MOST_BOOSTED_CLASSES = 12

@@ -19,11 +19,14 @@ from sqlfe.search.task.frequencies import CALENDAR, ValueCounts, value_counts
 from sqlfe.search.task.values import Values
 from sqlfe.search.task.windows import ROUND_DAYS, ROUND_WEEKS, Window, fitting_windows
 
+# So many rows place a quantile to within a percent.
 SAMPLE_ROWS = 10_000
 # However many rows the first examples have, no more are counted.
 MOST_ROWS = 100_000
+# The rows for each example are counted on so many, and sampled from no fewer than so many.
 _COUNTED_EXAMPLES = 1_000
 _MIN_EXAMPLES = 50
+# Rows of more columns than this are seldom copies of each other.
 _WIDE = 8
 # So many gaps between cutoffs are not all whole weeks by chance.
 _SCHEDULED_GAPS = 3

@@ -18,16 +18,19 @@ from sqlfe.search.task.fan_out import JOINED_ROWS, LIGHT_ROWS, USUAL_SAMPLE, Fan
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.profiler import Profiler
 
+# The most examples by default: each candidate is a column of this many values in memory.
 MAX_EXAMPLES = 100_000
 # Learning takes more examples than it strictly needs while their related rows stay within this.
 CHEAP_ROWS = 500_000
 # It takes fewer than it would like rather than pass this.
 MAX_ROWS = 6_000_000
+# From fewer than this nothing can be learned, whatever their rows cost.
 MIN_EXAMPLES = 200
 # To reach this many examples, twice the rows may be joined.
 _FAIR_SAMPLE = 1_000
 # Along one route, nested tables included: the most rows to count one by one.
 _COUNTED_ROWS = 50_000_000
+# A shared table is profiled for this many examples, however many rows each sees.
 _FEWEST_PROFILED = 5
 # Merging the totals of one example costs as much as joining it to this many rows.
 _MERGED_ROWS_EACH = 300

@@ -11,12 +11,14 @@ from sqlfe.search.task.labels import Labelled
 
 # Above this correlation between an entity's labels, its rows are one example told many times.
 _SAME_LABEL = 0.75
+# Fewer rows than this give no score.
 _FEWEST_ROWS = 5
 # A split by time must leave this share of the rows that it should to learn from, and to hold out.
 _FAIR_SHARE = 1 / 3
 # Labels have stopped persisting where this share of their extra likeness is left.
 _FADED = 0.1
 _STANDARD_ERRORS = 4
+# Rows are paired at so many distances, averaged in so many bins, and centred in so many periods.
 _LAGS = 48
 _LAG_BINS = 24
 _PERIODS = 32

@@ -19,8 +19,8 @@ from sqlfe.search.task.deadline import Deadline
 from sqlfe.search.task.labels import Labelled
 from sqlfe.search.task.splitting import gap_of
 
+# Each model then learns from three quarters of the rows, for the price of three whole fits.
 FOLDS = 4
-_MANY_ROWS = 3_500
 # With more rows than this for each class, parts cost more than an even spread of classes can save.
 _THIN_CLASS_ROWS = 32
 
@@ -115,8 +115,3 @@ class Task:
             if np.bincount(folds).max() <= 0.6 * len(times):
                 return np.unique(folds, return_inverse=True)[1]
         return self.labelled.groups % FOLDS
-
-    @property
-    def boosting_folds(self) -> np.ndarray:
-        """With many rows, two folds are enough: every other stretch or set."""
-        return self.folds % 2 if len(self.y) >= _MANY_ROWS else self.folds

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from sqlfe.features.records import Spread
 from sqlfe.scoring.coarse import bin_categories, bin_numbers
 
+# A column's usual size is read off so many rows, and so many bits below it are no rounding error.
 _SIZED_ROWS = 2048
 _KEPT_BITS = 36
 

@@ -22,6 +22,7 @@ from sqlfe.search.stages.interactions.groups import statistics
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.task.values import Values
 
+# So many aggregates are tried against so many keys on the sample. Only the best few get their costly means.
 _LEADING = 12
 _KEYS = 12
 _PROPOSED = 2

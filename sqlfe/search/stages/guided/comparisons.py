@@ -7,6 +7,7 @@ from sqlfe.formula.operator import Kind
 from sqlfe.paths.scopes import Scope
 from sqlfe.sources.names import words
 
+# Each puts one more of the root's columns into the join.
 MAX_COMPARISONS = 6
 
 

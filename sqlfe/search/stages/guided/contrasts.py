@@ -13,8 +13,8 @@ from sqlfe.search.candidates.redundancy import without_near_copies
 from sqlfe.search.candidates.time_values import CALENDAR
 from sqlfe.search.stages.guided.summaries import Priced
 
+# Each is one more aggregate to compute, through the other link.
 _MIRRORED = 40
-_ALIKE = 0.9
 
 
 def contrasts(pool: Pool, root: Scope, on_root: Sequence[Priced] = ()) -> Iterator[Priced]:
@@ -38,7 +38,7 @@ def contrasts(pool: Pool, root: Scope, on_root: Sequence[Priced] = ()) -> Iterat
             yield call("Subtract", *pair), price
     entries = [entry for entry in best_first(pool.built) if sides(entry.formula)]
     entries.sort(key=lambda entry: not entry.adds)
-    for entry in without_near_copies(entries[: 5 * _MIRRORED], _ALIKE)[:_MIRRORED]:
+    for entry in without_near_copies(entries[: 5 * _MIRRORED])[:_MIRRORED]:
         yield call("Subtract", *sides(entry.formula)), entry.price + 1
         # Where amounts vary widely, twice as much means more than so many more.
         if entry.spread and entry.spread.least >= 0 and entry.spread.deviation > entry.spread.mean / 2:

@@ -18,9 +18,11 @@ from sqlfe.scoring.ridge import Folds
 from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.task.task import Task
 
+# Each fold is one more copy of the weights in the SQL.
 _FOLDS = 4
 # The shares of the training rows after which weights are learned anew.
 _REFITS = (0.15, 0.35, 0.65, 1.0)
+# Without a key, so many of the most varied columns tell nearly all rows apart.
 _HASHED_COLUMNS = 3
 _EPOCH = datetime(1970, 1, 1)
 

@@ -19,7 +19,9 @@ from sqlfe.search.stages.guided.proposals import PRICE_SHARE, Proposal
 from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
 from sqlfe.search.stages.guided.splits import RowSplit
 
+# Each proposal is a column to bin and to keep.
 PROPOSALS_PER_CUBE = 12
+# A test must beat the same statistic without it, and a statistic the count, by this factor.
 _EDGE = 1.05
 _OPERATORS = {SUM: "Sum", MEAN: "Mean", MIN: "Min", MAX: "Max"}
 

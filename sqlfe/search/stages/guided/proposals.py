@@ -12,8 +12,6 @@ from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
 
 # A complicated formula has to earn more, but not its whole price: the final selection looks again.
 PRICE_SHARE = 0.5
-# Of a chosen formula's step, the share that is taken off the residuals. Its near-copies then gain little.
-_STEP_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,5 +48,5 @@ def choose(shortlist: list[tuple[float, Proposal]], residuals: Residuals, most: 
                 insort(waiting, (merit, proposal), key=lambda pair: -pair[0])
         elif merit > 0:
             chosen.append(proposal)
-            residuals = residuals.after(proposal.codes, proposal.is_category, _STEP_SHARE)
+            residuals = residuals.after(proposal.codes, proposal.is_category)
     return chosen

@@ -3,18 +3,15 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
-
-import numpy as np
+from functools import cached_property
 
 from sqlfe.computing.history import History
 from sqlfe.computing.jobs import joined_width
 from sqlfe.computing.joined import JoinedRows
-from sqlfe.formula.nodes import Aggregate, Call, Column, Node, Recency, call
+from sqlfe.formula.nodes import Aggregate, Call, Node, Recency, call
 from sqlfe.formula.operator import Kind
 from sqlfe.paths.scopes import Scope
 from sqlfe.plan import needs
-from sqlfe.search.candidates.judge import residuals_of
 from sqlfe.search.candidates.pool import Pool, best_first
 from sqlfe.search.candidates.prior import condition_price
 from sqlfe.search.candidates.time_values import CALENDAR, age_of, durations, usable_values
@@ -25,15 +22,16 @@ from sqlfe.search.stages.guided.splits import RowSplit
 from sqlfe.search.task.values import Values
 from sqlfe.search.task.windows import Window
 
+# Each related table is joined and stored, so a densely linked schema is read for its nearest ones.
 MAX_TABLES = 16
+# Each nested aggregate is one more column to store.
 MAX_NESTED = 6
 # A cube reads about this many rows at most, or this many for each example.
 CUBE_ROWS = 120_000
 CUBE_ROWS_EACH = 16
 # Ranking rows costs a sort, and the last few of very many say little.
 _RANKED_ROWS_EACH = 200
-# Examples to a key, from which their errors are compared.
-_SHARED = 3
+# The round numbers of latest rows that a selection may name.
 _LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
 # How the tables between pass an aggregate up to the root.
 _OVER_PARTS = {"Count": "Sum", "Sum": "Sum", "Mean": "Mean", "Min": "Min", "Max": "Max"}
@@ -44,8 +42,7 @@ Selection = tuple[Node, ...]
 @dataclass(frozen=True, eq=False)
 class RelatedTable:
     """`sample` holds each usable value on the rows of the first `examples_sampled`. `base_price` names
-    the table and an operator. A very wide table leaves some values `unread`. Examples that share these
-    rows err alike, and `design_effect` of them are worth one: a test must gain that many times its price."""
+    the table and an operator. A very wide table leaves some values `unread`."""
 
     scope: Scope
     joined: JoinedRows | History
@@ -57,7 +54,6 @@ class RelatedTable:
     splits: Sequence[RowSplit]
     base_price: float
     unread: Sequence[Node] = ()
-    design_effect: float = 1.0
 
     @cached_property
     def measures(self) -> list[Node]:
@@ -70,15 +66,10 @@ class RelatedTable:
         return [value for value in self.sample if value.kind is Kind.CATEGORY]
 
     @cached_property
-    def window_shares(self) -> dict[Node, float]:
-        """The test for each window that may be used, shortest first, with the share of rows that pass it."""
-        if not (self.age and self.scope.clock):
-            return {}
-        ages, offered = self.sample[self.age].data, {test for split in self.splits for test in split.tests}
-        shares = {
-            window.test(self.scope.clock): float(np.mean(ages <= window.days)) for window in self.windows
-        }
-        return {test: share for test, share in shares.items() if test in offered}
+    def window_tests(self) -> list[Node]:
+        """Of the windows that may be used, shortest first."""
+        offered, clock = {test for split in self.splits for test in split.tests}, self.scope.clock
+        return [test for window in self.windows if clock and (test := window.test(clock)) in offered]
 
     def aggregate(self, op: str, args: tuple[Node, ...] = (), where: Selection = ()) -> Node | None:
         """`op` over this table's rows, as seen from the root. None if it cannot pass the tables between."""
@@ -92,7 +83,7 @@ class RelatedTable:
 
     def price(self, operands: int, where: Selection = ()) -> float:
         tests = condition_price([self._test_prices[test] for test in where]) if where else 0
-        return self.base_price + operands * math.log(len(self.sample) + 1) + self.design_effect * tests
+        return self.base_price + operands * math.log(len(self.sample) + 1) + tests
 
     @cached_property
     def _test_prices(self) -> dict[Node, float]:
@@ -126,7 +117,9 @@ def related_tables(
             scopes += [child.scope for child in scope.children][: MAX_TABLES - len(scopes)]
     price = pool.task.base_price + math.log(max(len(scopes), 1) * 10)
     in_time = (scope for scope in scopes if not pool.task.deadline.is_up())
-    found = (_related_table(pool, root, scope, enabled, windows, price) for scope in in_time)
+    found = pool.evaluator.engine.side_by_side(
+        lambda scope: _related_table(pool, root, scope, enabled, windows, price), in_time
+    )
     return [related for related in found if related.joined.size]
 
 
@@ -170,24 +163,6 @@ def _related_table(
     return RelatedTable(
         scope, joined, sample, sampled, age, recency, windows, found, price, promising[width:]
     )
-
-
-def with_design_effects(tables: Sequence[RelatedTable], pool: Pool) -> list[RelatedTable]:
-    """`tables`, each with how alike the judge errs on the examples that have one key there."""
-    residuals, found = cache(lambda: residuals_of(pool)), []
-    for related in tables:
-        route = related.scope.path[0]
-        keys = [Column(name, Kind.CATEGORY, route[:-1]) for name in route[-1].own]
-        codes = [values.data for values in pool.evaluator.values(keys).values()]
-        groups = reduce(_crossed, codes, np.zeros(1, int)) if codes else None
-        if groups is not None and _SHARED * groups.max() < len(groups):
-            related = replace(related, design_effect=residuals().design_effect(groups))
-        found.append(related)
-    return found
-
-
-def _crossed(groups: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.unique(groups * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
 
 
 def with_products(related: RelatedTable, pool: Pool) -> RelatedTable:

@@ -15,12 +15,13 @@ from sqlfe.formula.operator import Kind
 from sqlfe.search.candidates.parts import equals, round_quantiles, roundest
 from sqlfe.search.task.values import Values
 
+# Only the commonest categories get a test. Learned weights cover the rest.
 MAX_VALUES = 24
 # Whole numbers with at most this many values are also tested one value at a time.
 MAX_WHOLE_NUMBERS = 64
+# Finer thresholds than these would not be round.
 _QUANTILES = 8
-_MIN_SHARE = 0.002
-_USUAL_SHARE = 0.4
+# A CASE of up to this many arms is faster than to halve them.
 _TRIED_IN_TURN = 8
 # The stage is prepared several times, on samples that the profiler keeps.
 _FOUND: "WeakKeyDictionary[Values, RowSplit | None]" = WeakKeyDictionary()
@@ -36,15 +37,11 @@ class BinStep(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RowSplit:
-    """A row's bin is that of the first of `arms` that it passes, or else the one after them.
-
-    If most rows share one category, `unusual` tests for any other.
-    """
+    """A row's bin is that of the first of `arms` that it passes, or else the one after them."""
 
     arms: tuple[Node, ...]
     steps: tuple[BinStep, ...]
     is_time: bool = False
-    unusual: Call | None = None
 
     @cached_property
     def bin(self) -> Node:
@@ -128,14 +125,5 @@ def _by_values(operand: Node, sample: Values) -> RowSplit | None:
 def _by_categories(operand: Node, codes: np.ndarray, labels: pa.Array) -> RowSplit | None:
     counts = np.bincount(codes, minlength=1)
     common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
-    common = common[(counts[common] >= _MIN_SHARE * len(codes)) & (counts[common] < len(codes))]
-    if not len(common):
-        return None
-    named = labels.take(common).to_pylist()
-    split = choices([equals(operand, value) for value in named])
-    if len(named) < 3 or named[0] is None or counts[common[0]] < _USUAL_SHARE * len(codes):
-        return split
-    unusual = call("NotIn", operand, named[0])
-    others = [n for n in range(1, len(named) + 1) if n == len(named) or named[n] is not None]
-    steps = (BinStep(n, n == others[0], unusual if n == others[-1] else None) for n in others)
-    return RowSplit(split.arms, (*split.steps, *steps), unusual=unusual)
+    named = labels.take(common[(counts[common] > 0) & (counts[common] < len(codes))]).to_pylist()
+    return choices([equals(operand, value) for value in named]) if named else None

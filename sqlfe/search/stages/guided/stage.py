@@ -1,8 +1,9 @@
 """The Guided stage's settings, and the order of its work."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from functools import partial
+from itertools import chain
 
 from sqlfe import progress
 from sqlfe.durations import Duration
@@ -10,20 +11,17 @@ from sqlfe.paths.scopes import MAX_DEPTH
 from sqlfe.search.candidates.pool import Entry, Pool
 from sqlfe.search.stages.guided import cohorts, contrasts, summaries, weights
 from sqlfe.search.stages.guided.operators import OPERATORS, left_out
-from sqlfe.search.stages.guided.planning import Planner, without_time
+from sqlfe.search.stages.guided.planning import Planner
 from sqlfe.search.stages.guided.related_tables import (
     RelatedTable,
     related_tables,
-    with_design_effects,
     with_products,
 )
 from sqlfe.search.stages.guided.rounds import STAGE, Rounds
 from sqlfe.search.stages.guided.trend import TREND, has_trend
+from sqlfe.search.stages.stage import Report
 from sqlfe.search.task.settings import check_whole, chosen_operators
 from sqlfe.search.task.windows import given_windows
-
-# Under this many of the best selections, the formulas that no cube holds are tried too.
-_SUMMARISED = 3
 
 
 @dataclass(frozen=True)
@@ -51,60 +49,46 @@ class Guided:
         enabled = chosen_operators("Guided", self.operators, OPERATORS)
         return related_tables(pool, pool.task.root(self.depth), enabled, windows)
 
-    def run(self, pool: Pool) -> Iterator[Entry]:
-        progress.advance("Guided", 0)
-        task, tables = pool.task, self.prepare(pool)
+    def run(self, pool: Pool) -> Iterator[Entry | Report]:
         enabled = chosen_operators("Guided", self.operators, OPERATORS)
-        planner = Planner()
-        rounds = Rounds(pool, planner, left_out(enabled))
+        rounds = Rounds(pool, left_out(enabled))
+        for done in self._steps(rounds, enabled):
+            yield from rounds.pool.built
+            yield Report(len(rounds.tried))
+            progress.advance("Guided", done)
+            if pool.task.deadline.is_up():
+                return
+        if "Days" in enabled and pool.task.may_read_cutoff and has_trend(rounds.pool):
+            yield from pool.scored({TREND: pool.task.base_price}, STAGE, informative_only=False, vouched=True)
+
+    def _steps(self, rounds: Rounds, enabled: Collection[str]) -> Iterator[float]:
+        """The work in order. After each step it gives the share that is done."""
+        yield 0
+        task, tables = rounds.pool.task, self.prepare(rounds.pool)
         if means := [priced for related in tables for priced in summaries.screened(related)]:
             rounds.compute(means)
             tables = self.prepare(rounds.pool)
         root = task.root(self.depth)
         on_root = list(summaries.on_root(task, root, enabled))
-        priced = list(on_root)
-        for related in tables:
-            priced += [
-                *summaries.overall(related),
-                *summaries.pivoted(related),
-                *summaries.over_time(related),
-                *summaries.lagged(related),
-                *cohorts.against_usual(root, related),
-            ]
-        rounds.compute(priced)
-        yield from rounds.pool.built
+        families = (*summaries.FAMILIES, partial(cohorts.against_usual, root))
+        rounds.compute(chain(on_root, *(family(related) for related in tables for family in families)))
+        yield 0
         tables = [with_products(related, rounds.pool) for related in tables]
         rounds.compute(contrasts.contrasts(rounds.pool, root, on_root))
-        yield from rounds.pool.built
-        tables = with_design_effects(tables, rounds.pool)
-        queries = list(planner.first(tables, rounds.pool))
-        for done in takewhile(lambda _: tables and not task.deadline.is_up(), range(1, self.rounds + 1)):
-            progress.advance("Guided", done / (self.rounds + 1))
-            # A pair of tests can matter though neither does alone, so there is always a second round.
+        planner = Planner(tables)
+        queries = planner.first(task.design_effect)
+        for done in range(1, self.rounds + 1) if tables else ():
             has_found = rounds.play(queries)
-            yield from rounds.pool.built
+            yield done / (self.rounds + 1)
+            # A pair of tests can matter though neither does alone, so there is always a second round.
             if not (has_found or done == 1) or done == self.rounds:
                 break
-            planned = planner.under(rounds.leaders, tables)
-            queries, priced = list(chain(*planned.values())), []
-            for related, where, _ in list(planned)[:_SUMMARISED]:
-                if timeless := without_time(related, where):
-                    priced += [*summaries.decayed(related, [], timeless), *summaries.under(related, where)]
-            rounds.compute(priced)
-            yield from rounds.pool.built
-        if not task.deadline.is_up():
-            priced = list(contrasts.contrasts(rounds.pool, root))
-            if "Weights" in enabled:
-                priced += weights.learned(rounds.pool, root, tables)
-            if "Cohort" in enabled:
-                priced += cohorts.against_cohorts(rounds.pool, root, rounds.residuals)
-                priced += cohorts.against_other_parents(rounds.pool, tables)
-            rounds.compute(priced)
-            yield from rounds.pool.built
-        if (
-            "Days" in enabled
-            and task.may_read_cutoff
-            and not task.deadline.is_up()
-            and has_trend(rounds.pool)
-        ):
-            yield from pool.scored({TREND: task.base_price}, STAGE, informative_only=False, vouched=True)
+            queries = planner.under(rounds.leaders)
+        priced = list(contrasts.contrasts(rounds.pool, root))
+        if "Weights" in enabled:
+            priced += weights.learned(rounds.pool, root, tables)
+        if "Cohort" in enabled:
+            priced += cohorts.against_cohorts(rounds.pool, root, rounds.residuals)
+            priced += cohorts.against_other_parents(rounds.pool, tables)
+        rounds.compute(priced)
+        yield 1

@@ -1,32 +1,33 @@
 """The formulas that no cube holds, and that are few enough to compute one by one."""
 
 from collections.abc import Container, Iterator, Sequence
-from itertools import combinations, islice, product
+from itertools import combinations, product
 
 import numpy as np
 
-from sqlfe.formula.nodes import Column, Cutoff, Node, call, constant, walk
+from sqlfe.formula.nodes import Column, Cutoff, Node, call, constant
 from sqlfe.formula.operator import Kind
 from sqlfe.paths.scopes import Scope
 from sqlfe.search.candidates.time_values import durations, in_zone, time_numbers
-from sqlfe.search.stages.guided.related_tables import RelatedTable, Selection
+from sqlfe.search.stages.guided.related_tables import RelatedTable
 from sqlfe.search.task.task import Task
 
 Priced = tuple[Node | None, float]
 
-MAX_MEASURES = 8
-MAX_CATEGORIES = 12
-_PAIRED_MEASURES = 6
-_LAGGED = 3
+# Of a table's numbers and categories, best first, so many get the plain aggregates.
+MAX_MEASURES, MAX_CATEGORIES = 8, 12
+# Pairs grow with the square of their numbers. Windows, lags and distinct counts multiply the leading ones.
+_PAIRED_MEASURES, _LEADING = 6, 3
+# Two numbers are in one unit if they share this much of their ranges.
+_SAME_UNIT = 0.5
 # The hours that a regular series may have between rows, and the days in which it may repeat itself.
 _STEPS = (1, 24, 24 * 7, 730)
 _SEASONS = (1, 7, 14, 28, 364)
+# The value at one place is a useful category only in a column with few.
 _FEW_CATEGORIES = 32
-_FEW_COUNTED = 5
-_MODES = 5
-_PIVOTED = 2
 # Each calendar part with its period in days. It needs a few full periods to be more than a date.
 _PERIODS = {"DecimalTime": 1, "WeekDay": 7, "MonthDay": 30, "Month": 365, "YearDay": 365}
+# With fewer cutoffs than this, a calendar part only tells one of them from another.
 _MIN_CUTOFFS = 24
 
 
@@ -61,18 +62,17 @@ def overall(related: RelatedTable) -> Iterator[Priced]:
             (related.aggregate(op, (value,)), related.price(1))
             for op in ("Mean", "Sum", "Min", "Max", "StdDev")
         )
-    for value in measures[:3]:
+    for value in measures[:1]:
         yield related.aggregate("Median", (value,)), related.price(1)
-    for value in related.categories[: _FEW_COUNTED if related.is_large else MAX_CATEGORIES]:
+    for value in related.categories[: MAX_CATEGORIES // 2 if related.is_large else MAX_CATEGORIES]:
         yield related.aggregate("CountDistinct", (value,)), related.price(1)
-    for test in [split.unusual for split in related.splits if split.unusual][:MAX_CATEGORIES]:
-        yield related.aggregate("Mode", test.args[:1], (test,)), related.price(0, (test,))
     columns = [value for value in measures if isinstance(value, Column)][:_PAIRED_MEASURES]
     for pair in combinations(columns, 2):
         # The one that is seldom zero makes the better divisor.
         a, b = sorted(pair, key=lambda value: np.count_nonzero(np.nan_to_num(related.sample[value].data)))
-        yield _ratio(*(related.aggregate("Sum", (value,)) for value in (a, b))), related.price(2)
-        for value, ops in _within_row(related, a, b, are_leading=pair[1] in columns[:3]):
+        if are_leading := pair[1] in columns[:_LEADING]:
+            yield _ratio(*(related.aggregate("Sum", (value,)) for value in (a, b))), related.price(2)
+        for value, ops in _within_row(related, a, b, are_leading=are_leading):
             yield from ((related.aggregate(op, (value,)), related.price(2)) for op in ops)
 
 
@@ -86,10 +86,10 @@ def _within_row(
         yield call("Multiply", first, second), ("Sum", "Mean") if are_leading else ("Sum",)
     # Numbers in one unit, such as a planned and an actual one, cover much the same range.
     shared, spanned = min(high_a, high_b) - max(low_a, low_b), max(high_a, high_b) - min(low_a, low_b)
-    if shared > (0.3 if are_leading else 0.7) * spanned:
+    if shared > _SAME_UNIT * spanned:
         yield call("Subtract", first, second), ("Mean", "Min", "Max")
     if are_leading:
-        yield call("Ratio", a, b), ("Mean", "Min", "Max", "StdDev")
+        yield call("Ratio", a, b), ("Mean", "Min", "Max")
 
 
 def _pivot_of(related: RelatedTable) -> Node | None:
@@ -104,13 +104,15 @@ def _pivot_of(related: RelatedTable) -> Node | None:
 def pivoted(related: RelatedTable) -> Iterator[Priced]:
     """The category that an example holds for each value of its pivot."""
     key = _pivot_of(related)
-    for test in (t for split in related.splits for t in split.single_tests if t.operands[0] == key):
-        yield from islice(under(related, (test,)), _PIVOTED)
+    tests = (test for split in related.splits for test in split.single_tests if test.operands[0] == key)
+    held = [value for value in _with_few_values(related) if value != key]
+    for test, value in product(tests, held[:2]):
+        yield related.aggregate("Mode", (value,), (test,)), related.price(1, (test,))
 
 
 def lagged(related: RelatedTable) -> Iterator[Priced]:
     """The values before the latest. In a regular series, those a few steps, a week and a year ago."""
-    measures, age = related.measures[:_LAGGED], related.age
+    measures, age = related.measures[:_LEADING], related.age
     if age and (step := _step_of(ages := 24 * related.sample[age].data, related.examples_sampled)):
         # A year is 52 weeks in a series of days or weeks, and up to 366 days in one of months.
         seasons = (24 * days for days in (_SEASONS if step <= 24 * 7 else (366,)))
@@ -146,10 +148,14 @@ def over_time(related: RelatedTable) -> Iterator[Priced]:
     yield from (
         (related.aggregate(op, (age,)), related.price(0)) for op in ("SinceLast", "SinceFirst", "MeanGap")
     )
-    for value in measures:
+    for value in measures[:_LEADING]:
         yield related.aggregate("Slope", (value, age)), related.price(1)
-    yield from decayed(related, measures)
-    windows = [(test,) for test in related.window_shares]
+    for window in _spread(related.windows, 3):
+        weight = call("HalfLife", age, round(window.days) if window.months else window.days)
+        yield related.aggregate("DecayedCount", (weight,)), related.price(0) + 1
+        for op, values in (("DecayedMean", measures), ("DecayedSum", measures[:_LEADING])):
+            yield from ((related.aggregate(op, (value, weight)), related.price(1) + 1) for value in values)
+    windows = [(test,) for test in related.window_tests]
     # What an analyst writes first must be on offer, though a stranger formula may tell the same.
     for where in windows:
         yield related.aggregate("Count", (), where), related.price(0, where)
@@ -158,36 +164,11 @@ def over_time(related: RelatedTable) -> Iterator[Priced]:
     for short, long in zip(windows, [*windows[2:], (), ()], strict=False):
         yield _ratio(*(related.aggregate("Count", (), w) for w in (short, long))), related.price(1, short)
     for where in _spread(windows, 2):
-        for value in measures[:3]:
-            for op in ("Sum", "Mean"):
-                yield (
-                    _ratio(*(related.aggregate(op, (value,), w) for w in (where, ()))),
-                    related.price(2, where),
-                )
-        for value in related.categories[: 2 if related.is_large else 4]:
+        for value in related.categories[:_LEADING]:
             yield related.aggregate("CountDistinct", (value,), where), related.price(1, where)
 
 
-def decayed(related: RelatedTable, measures: Sequence[Node], where: Selection = ()) -> Iterator[Priced]:
-    """Totals in which each row counts for less as it ages. Under a selection, also its share of all rows."""
-    if not related.age:
-        return
-    for window in _spread(related.windows, 3):
-        weight = call("HalfLife", related.age, round(window.days) if window.months else window.days)
-        count, price = related.aggregate("DecayedCount", (weight,), where), related.price(0, where) + 1
-        yield count, price
-        if where and count and (whole := related.aggregate("DecayedCount", (weight,))):
-            yield call("Share", count, whole), price
-        for value in measures:
-            for op in ("DecayedMean", "DecayedSum"):
-                yield related.aggregate(op, (value, weight), where), related.price(1, where) + 1
-
-
-def under(related: RelatedTable, where: Selection) -> Iterator[Priced]:
-    """What cubes cannot tell about a promising selection: its commonest categories."""
-    tested = set(walk(where))
-    few = [value for value in _with_few_values(related) if value not in tested]
-    return ((related.aggregate("Mode", (value,), where), related.price(1, where)) for value in few[:_MODES])
+FAMILIES = (overall, pivoted, over_time, lagged)
 
 
 def _with_few_values(related: RelatedTable) -> list[Node]:

@@ -10,14 +10,12 @@ from sqlfe.search.candidates.stability import steadiness
 
 TREND = call("Days", Cutoff())
 
-_MIN_CUTOFFS = 8
-_MIN_ROWS = 1_000
+# With fewer cutoffs or rows than these, a line through time is as likely to be luck.
+_MIN_CUTOFFS, _MIN_ROWS = 8, 1_000
 # The share of the model's errors that a straight line through time must explain.
 _EXPLAINED = 0.02
 # Features that drift would stand in for time, and the final selection is wary of those.
 _STEADY = 0.8
-_ENTRIES = 40
-_TREES = 20
 
 
 def has_trend(pool: Pool) -> bool:
@@ -32,8 +30,6 @@ def has_trend(pool: Pool) -> bool:
     if not entries:
         return False
     rows = np.arange(len(times))
-    errors = (
-        Judge(pool, rows, rows % 2, _TREES, column_share=0.5).fit(entries[:_ENTRIES]).residuals.pairs[:, ::2]
-    )
+    errors = Judge(pool, rows, rows % 2).fit(entries).residuals.pairs[:, ::2]
     line = (times - times.mean()) / np.linalg.norm(times - times.mean())
     return bool(np.sum((line @ errors) ** 2) > _EXPLAINED * np.sum(errors**2))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Sequence
 from functools import reduce
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -29,16 +29,15 @@ from sqlfe.search.task.values import Values
 _MANY_VALUES = 12
 # From so many telling categories of one row, and up to so many, they also get one score together.
 _LEAST_JOINT, _MOST_JOINT = 3, 10
-_MOST_CLASSES = 12
-_MOST_SOURCES = 12
+# Each class and each source is one more fit, and one more table in the SQL.
+_MOST_CLASSES = _MOST_SOURCES = 12
 # The counts that one fit may read, and the related rows that all counting may scan.
 _FITTED_CELLS = 1_000_000
 _SCANNED_ROWS = 3_000_000
+# One word reads better than a table, so this many are also tried alone.
 _TELLING_WORDS = 3
-# A numerical target is pulled in to these quantiles.
+# A numerical target is pulled in to these quantiles, or one outlier would set the weights of its values.
 _BULK = (0.005, 0.995)
-# In nats, for a table that nobody reads at a glance.
-_TABLE_PRICE = 6.0
 
 
 class Source(NamedTuple):
@@ -51,10 +50,14 @@ class Source(NamedTuple):
 
 def learned(pool: Pool, root: Scope, related_tables: Sequence[RelatedTable]) -> Iterator[Priced]:
     """The scores whose weights hold on unseen rows. The evaluator is told their values."""
-    for source in takewhile(lambda _: not pool.task.deadline.is_up(), _sources(pool, root, related_tables)):
+
+    def scores(source: Source) -> list[Priced]:
         scope = source.related.scope if source.related else root
-        if cross_fit := by_time(pool.task) or by_entity(pool, scope, source.values):
-            yield from _scores(pool, source, cross_fit)
+        cross_fit = by_time(pool.task) or by_entity(pool, scope, source.values)
+        return list(_scores(pool, source, cross_fit)) if cross_fit else []
+
+    in_time = takewhile(lambda _: not pool.task.deadline.is_up(), _sources(pool, root, related_tables))
+    return chain.from_iterable(pool.evaluator.engine.side_by_side(scores, in_time))
 
 
 def _sources(pool: Pool, root: Scope, related_tables: Sequence[RelatedTable]) -> list[Source]:
@@ -117,7 +120,7 @@ def _scores(pool: Pool, source: Source, cross_fit: CrossFit) -> Iterator[Priced]
         if formula and len(owners) == len(task.y):
             scores = (x @ table)[owners, cross_fit.folds.of]
             pool.evaluator.remember(formula, Values(np.where(sizes[owners] > 0, scores, np.nan)))
-        yield formula, price + _TABLE_PRICE
+        yield formula, price
     if by_word:
         sway = np.abs(weights[:, -1]).max(axis=1) * np.sqrt(np.bincount(x.indices, minlength=len(weights)))
         for position in np.argsort(-sway, kind="stable")[:_TELLING_WORDS]:

@@ -11,11 +11,11 @@ import numpy as np
 
 from sqlfe.formula.nodes import Node, call, constant
 from sqlfe.search.stages.interactions import groups, recipes
-from sqlfe.search.stages.interactions.judges import InteractionJudge
 from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
 from sqlfe.search.stages.interactions.operands import Operand, rounded
 from sqlfe.search.stages.interactions.pairs import Couple
 from sqlfe.search.stages.interactions.recipes import Recipe, Term
+from sqlfe.search.stages.interactions.screens import Screen
 from sqlfe.search.task.task import Deadline
 from sqlfe.search.task.values import Values
 
@@ -41,32 +41,32 @@ class Candidate(NamedTuple):
 
 
 class Builder:
-    """`tried` counts the candidates that the judge has seen. None has more than `size` operations."""
+    """`tried` counts the candidates that the screen has seen. None has more than `size` operations."""
 
     def __init__(
         self,
         evaluator: LocalEvaluator,
-        judge: InteractionJudge,
+        screen: Screen,
         allowed: Collection[str],
         size: int,
         deadline: Deadline,
     ) -> None:
         self.tried = 0
         self._evaluator = evaluator
-        self._judge = judge
+        self._screen = screen
         self._allowed = allowed
         self._size = size
         self._deadline = deadline
         self._ordinals: dict[Operand, Operand] = {}
-        self._binary = recipes.usable(2, judge.family, allowed)
-        self._unary = recipes.usable(1, judge.family, allowed)
+        self._binary = recipes.usable(2, screen.family, allowed)
+        self._unary = recipes.usable(1, screen.family, allowed)
 
     def combined(self, couples: Sequence[Couple], rows: np.ndarray, per_pair: int) -> list[Candidate]:
         """The best candidates of each pair, best first."""
-        judged: list[tuple[float, Candidate]] = []
+        screened: list[tuple[float, Candidate]] = []
         for start in takewhile(lambda _: not self._deadline.is_up(), range(0, len(couples), _BATCH)):
-            judged += self._judged(self._binary_forms(couples[start : start + _BATCH], rows), per_pair)
-        return [candidate for _, candidate in sorted(judged, key=lambda pair: -pair[0])]
+            screened += self._screened(self._binary_forms(couples[start : start + _BATCH], rows), per_pair)
+        return [candidate for _, candidate in sorted(screened, key=lambda pair: -pair[0])]
 
     def reshaped(
         self, winners: Sequence[Candidate], singles: Sequence[Operand], rows: np.ndarray, per_winner: int
@@ -85,13 +85,13 @@ class Builder:
                 found.append(_looked_up(groups.frequency(single), single, rows, (single,)))
         return [
             candidate
-            for _, candidate in self._judged([*found, *self._stacked(self._unary, fillings)], per_winner)
+            for _, candidate in self._screened([*found, *self._stacked(self._unary, fillings)], per_winner)
         ]
 
     def finished(self, candidates: Sequence[Candidate]) -> list[Operand]:
         """The candidates as features, computed on every training row. Only a tree needs no clipping."""
         formulas = [c.formula() for c in candidates]
-        if self._judge.family != recipes.TREES:
+        if self._screen.family != recipes.TREES:
             formulas = [_clipped(Operand(f, c.values)) for f, c in zip(formulas, candidates, strict=True)]
         known = {parent.formula: parent.values for c in candidates for parent in c.parents}
         known |= {ordinal.formula: ordinal.values for ordinal in self._ordinals.values()}
@@ -109,14 +109,13 @@ class Builder:
             )
         ]
 
-    def _judged(self, candidates: Sequence[Candidate], per_source: int) -> list[tuple[float, Candidate]]:
+    def _screened(self, candidates: Sequence[Candidate], per_source: int) -> list[tuple[float, Candidate]]:
         """The best of each source with their merits, best first. The first of equals wins."""
         if not candidates or self._deadline.is_up():
             return []
         self.tried += len(candidates)
-        block = np.array([candidate.values.data for candidate in candidates], np.float64)
-        merits = self._judge.merits(block, [candidate.values.is_category for candidate in candidates])
-        merits[[candidate.plain for candidate in candidates]] *= self._judge.settings.favour
+        merits = self._screen.merits([candidate.values for candidate in candidates])
+        merits[[candidate.plain for candidate in candidates]] *= self._screen.settings.favour
         taken: Counter[object] = Counter()
         best = []
         for position in np.argsort(-merits, kind="stable"):
@@ -167,7 +166,7 @@ class Builder:
             room = self._size - recipe.size(len(fillings[0].operands))
             for filling, data in zip(fillings, block, strict=True):
                 fits = sum(operand.size for operand in filling.operands) <= room
-                if fits and (self._judge.family is None or recipe.suits(*filling.operands)):
+                if fits and (self._screen.family is None or recipe.suits(*filling.operands)):
                     formula = partial(_filled, recipe, filling.operands)
                     yield Candidate(formula, Values(data), filling.parents, filling.source, recipe.plain)
 

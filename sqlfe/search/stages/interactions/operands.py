@@ -11,6 +11,7 @@ from sqlfe.formula.operator import Kind
 from sqlfe.scoring import interaction
 from sqlfe.search.task.values import Values
 
+# Bounds and scales are written with few digits, which so many rows settle.
 _SHAPE_ROWS = 4096
 
 

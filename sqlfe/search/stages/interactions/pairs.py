@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
 from sqlfe.scoring import interaction, interaction_neighbours
 from sqlfe.scoring.coarse import bin_numbers, lumped
@@ -15,6 +16,7 @@ from sqlfe.search.task.task import Task
 ESTIMATORS = ("binned", "neighbours")
 Couple = tuple[Operand, Operand]
 
+# So many rows fill the cells of a pair, and more would only cost time.
 _BINNED_ROWS = 8_192
 
 
@@ -39,12 +41,13 @@ class PairTable:
         self._information = np.empty(0)
         self._rows = slice(_BINNED_ROWS if self._is_binned else interaction_neighbours.MAX_ROWS)
         y = task.y[self._rows]
-        if not self._is_binned:
-            self._target = interaction_neighbours.positions(y, bool(task.classes))
-        elif task.classes:
-            self._target = lumped(y)[0]
-        else:
-            self._target = interaction.coarse(bin_numbers(y), False, interaction.bins_for(len(y)))
+        codes = (
+            lumped(y)[0]
+            if task.classes
+            else interaction.coarse(bin_numbers(y), False, interaction.bins_for(len(y)))
+        )
+        self.entropy = float(entr(np.bincount(codes) / len(y)).sum())
+        self._target = codes if self._is_binned else interaction_neighbours.positions(y, bool(task.classes))
 
     def extend(self, operands: Iterable[Operand]) -> None:
         """Add operands, and their pairs with all the others."""

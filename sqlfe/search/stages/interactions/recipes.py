@@ -30,14 +30,14 @@ BOTH = (LINEAR, TREES)
 
 @dataclass(frozen=True)
 class Recipe:
-    """A fast judge tries it only if it is among `judges`, and on operands that it `suits`.
+    """A fast screen tries it only if it is among `screens`, and on operands that it `suits`.
 
     A tree, for one, sees nothing new in a column that is only bent. Of candidates that help about equally,
     it prefers a `plain` one, which is easier to read and to build on.
     """
 
     build: Callable[..., Node]
-    judges: tuple[str, ...] = ()
+    screens: tuple[str, ...] = ()
     suits: Callable[..., bool] = lambda *operands: True
     plain: bool = False
 
@@ -134,12 +134,12 @@ RICHER_UNARY = (
 )
 
 
-def usable(arity: int, judge: str | None, allowed: Collection[str]) -> list[Recipe]:
-    """The recipes that a fast `judge`, or any other model if None, tries with the `allowed` operators."""
+def usable(arity: int, screen: str | None, allowed: Collection[str]) -> list[Recipe]:
+    """The recipes that a fast `screen`, or any other model if None, tries with the `allowed` operators."""
     published, richer = (UNARY, RICHER_UNARY) if arity == 1 else (BINARY, RICHER_BINARY)
     return [
         recipe
         for recipe in published + (richer if "Standard" in allowed else ())
-        if (judge is None or judge in recipe.judges)
+        if (screen is None or screen in recipe.screens)
         and all(node.op in allowed for node in walk([recipe.build(*HOLES[:arity])]) if isinstance(node, Call))
     ]

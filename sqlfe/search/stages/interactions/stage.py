@@ -1,7 +1,8 @@
-"""The Interactions stage: its settings, the columns that it starts from, and the choice of a judge."""
+"""The Interactions stage: its settings, the columns that it starts from, and the choice of a screen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
@@ -15,19 +16,19 @@ from sqlfe.formula.printing import notation
 from sqlfe.paths.scopes import Scope
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
-from sqlfe.scoring.linear import one_thread
 from sqlfe.search.candidates.judge import judged_entries
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
 from sqlfe.search.candidates.redundancy import without_near_copies
 from sqlfe.search.stages import trees
 from sqlfe.search.stages.interactions import groups, loop
 from sqlfe.search.stages.interactions.candidates import Builder
-from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings, ModelJudge
-from sqlfe.search.stages.interactions.linear_judge import LinearJudge
+from sqlfe.search.stages.interactions.linear_screen import LinearScreen
 from sqlfe.search.stages.interactions.local_evaluator import LocalEvaluator
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.pairs import ESTIMATORS, PairTable
-from sqlfe.search.stages.interactions.tree_judge import TreeJudge
+from sqlfe.search.stages.interactions.screens import EstimatorScreen, LoopSettings, Screen
+from sqlfe.search.stages.interactions.tree_screen import TreeScreen
+from sqlfe.search.stages.stage import Report
 from sqlfe.search.task.settings import check_choice, check_number, check_whole, chosen_operators
 from sqlfe.search.task.task import Task
 
@@ -36,9 +37,12 @@ OPERATORS = (*(operator.name for operator in arithmetic.OPERATORS if operator.na
 PAPER_OPERATORS = tuple(name for name in OPERATORS if name not in ("Standard", "Log", "Cross", "Frequency"))
 MODES = ("iterate", "expand")
 
+# The findings list as many as a person would read.
 _REPORTED_PAIRS = 20
-_ALIKE = 0.9
+# The forest that picks the starting columns reads at most this many cells.
 _FILTER_CELLS = 10_000_000
+# Trees piece a weaker interaction together by themselves.
+_SYNERGY_FOR_TREES = 0.05
 # With fewer rows than this, no fold can tell a pattern from luck.
 _MIN_ROWS = 16
 # A feature of more operations than this no longer reads as a sentence.
@@ -55,7 +59,8 @@ class Interactions:
     are the best `columns` of the pool, in at most `size` operations.
     None picks what suits the model. `metric` is a scikit-learn scorer
     or its name, for a model that is an estimator. With mode="expand" the best `share` of all pairs is
-    built at once, and nothing is built on the results.
+    built at once, and nothing is built on the results. Nothing is built at all unless the interaction
+    information of some pair is this share of the target's entropy: `synergy`.
     """
 
     pairs: int | None = None
@@ -70,6 +75,7 @@ class Interactions:
     mode: str = "iterate"
     share: float = 0.2
     size: int | None = None
+    synergy: float = 0.0
 
     def __post_init__(self) -> None:
         check_whole("pairs", self.pairs, 1, optional=True)
@@ -84,44 +90,46 @@ class Interactions:
         check_choice("mode", self.mode, MODES)
         if self.metric is not None and not callable(self.metric):
             check_choice("metric", self.metric, get_scorer_names())
+        check_number("synergy", self.synergy, 0, 1)
         check_number("share", self.share, 0)
         if not 0 < self.share <= 1:
             raise TaskError(f"share must be above 0 and at most 1, not {self.share!r}.")
 
-    def run(self, pool: Pool) -> list[Entry]:
+    def run(self, pool: Pool) -> Iterator[Entry | Report]:
         task = pool.task
         if self.metric is not None and isinstance(task.model, str):
             raise TaskError(f"A metric needs a scikit-learn estimator as the model, not {task.model!r}.")
         progress.advance(loop.TITLE, 0)
         if len(task.y) < _MIN_ROWS or not (operands := starting_operands(pool, self.columns)):
-            return []
-        with one_thread():
-            judge, settings = self._judge(pool.task, operands)
-            table = PairTable(task, self.estimator, settings.limits)
-            table.extend(operands)
-            pool.log.interactions = [pair for pair in ranked(table, _REPORTED_PAIRS) if pair.information > 0]
-            builder = Builder(
-                LocalEvaluator(task.context), judge, self._allowed(pool), settings.size, task.deadline
-            )
-            search = loop.Search(task, table, builder, judge, settings)
-            features = search.expand_and_reduce(self.share) if self.mode == "expand" else search.iterate()
-        pool.log.candidates += builder.tried - len(features)
+            return
+        kind, settings = self._screening(task)
+        table = PairTable(task, self.estimator, settings.limits)
+        table.extend(operands)
+        pairs = [pair for pair in ranked(table, _REPORTED_PAIRS) if pair.information > 0]
+        if self.synergy and not (pairs and pairs[0].information >= self.synergy * table.entropy):
+            yield Report(pairs=pairs)
+            return
+        screen = kind(pool, operands, settings)
+        builder = Builder(
+            LocalEvaluator(task.context), screen, self._allowed(pool), settings.size, task.deadline
+        )
+        search = loop.Search(task, table, builder, screen, settings)
+        features = search.expand_and_reduce(self.share) if self.mode == "expand" else search.iterate()
+        yield Report(builder.tried, pairs)
         for feature in features:
             pool.evaluator.remember(feature.formula, feature.values)
         prices = {feature.formula: feature.price for feature in features}
-        return pool.scored(prices, "interactions", informative_only=False, vouched=True)
+        yield from pool.scored(prices, "interactions", informative_only=False, vouched=True)
 
-    def _judge(self, task: Task, operands: Sequence[Operand]) -> tuple[InteractionJudge, LoopSettings]:
+    def _screening(self, task: Task) -> tuple[Callable[..., Screen], LoopSettings]:
         stated = {
             name: getattr(self, name) for name in ("pairs", "patience", "rounds", "order", "size", "sample")
         }
         given = {name: value for name, value in stated.items() if value is not None}
         if not isinstance(task.model, str):
-            settings = ModelJudge.settings._replace(**given)
-            return ModelJudge(task, operands, settings, self.metric), settings
-        fast = LinearJudge if task.model == "linear" else TreeJudge
-        settings = fast.settings._replace(**given)
-        return fast(task, operands, settings), settings
+            return partial(EstimatorScreen, metric=self.metric), EstimatorScreen.settings._replace(**given)
+        fast = LinearScreen if task.model == "linear" else TreeScreen
+        return fast, fast.settings._replace(**given)
 
     def _allowed(self, pool: Pool) -> set[str]:
         allowed = set(chosen_operators("Interactions", self.operators, OPERATORS))
@@ -131,10 +139,11 @@ class Interactions:
         return allowed
 
 
-def default_stage(root: Scope) -> Interactions:
+def default_stage(root: Scope, model: object) -> Interactions:
     """Beside related tables most of the signal is in aggregates, so this stage takes one brief look."""
     if root.children:
-        return Interactions(pairs=8, rounds=1, sample=1_500, columns=16, size=2)
+        synergy = _SYNERGY_FOR_TREES if model == "trees" else 0
+        return Interactions(pairs=8, rounds=1, sample=1_500, columns=16, size=2, synergy=synergy)
     return Interactions(size=_SENTENCE)
 
 
@@ -147,7 +156,7 @@ def starting_operands(pool: Pool, most: int) -> list[Operand]:
         # Of formulas that tell the same, the plainest is the one to build on.
         judged, built = set(judged_entries(pool)), set(pool.built)
         plain = sorted(best_first(built.intersection(entries)), key=lambda entry: intricacy(entry.formula))
-        kept = without_near_copies([e for e in plain if e in judged or intricacy(e.formula) <= 1], _ALIKE)
+        kept = without_near_copies([e for e in plain if e in judged or intricacy(e.formula) <= 1])
         entries = [*(entry for entry in entries if entry not in built), *kept]
     if len(entries) > most and not task.deadline.is_up():
         rows = slice(min(_FILTER_CELLS // len(entries), 300 * most))

@@ -1,4 +1,4 @@
-"""What the loop asks of a judge, and the published one: cross-validation of the user's own model."""
+"""How a round's many candidates come down to the few that join the model, and the published way to do it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import get_scorer
 
-from sqlfe.scoring.coarse import lumped, tamed
+from sqlfe.search.candidates.judge import Judge
+from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.pairs import Limits
-from sqlfe.search.task import models
 from sqlfe.search.task.task import Task
+from sqlfe.search.task.values import Values
 
-# A fast judge fits its model on this many times the rows of a round's sample.
+# A fast screen fits its model on this many times the rows of a round's sample.
 _SAMPLES_HELD = 6
 
 
 class LoopSettings(NamedTuple):
-    """How the loop runs for a judge, unless the user says otherwise.
+    """How the loop runs for a screen, unless the user says otherwise.
 
     A round combines `pairs` pairs on `sample` rows. The best `breadth` candidates, at most `per_pair` from
-    one pair, go on to the unary step, and the judge is offered the best `width` of the results.
+    one pair, go on to the unary step, and the screen is offered the best `width` of the results.
     The merit of a plain candidate counts `favour` times.
 
     Rounds take turns through the `mixes`. Each gives the share of pairs to pick for their interaction on
@@ -48,7 +48,7 @@ class LoopSettings(NamedTuple):
         return Limits(self.order or math.inf, self.size)
 
 
-class InteractionJudge(ABC):
+class Screen(ABC):
     """Knows a model of the starting columns and its `features`. Its `score` rises as that gets better.
 
     `family` names the recipes that suit it, and it looks at the first `rows` rows only.
@@ -74,8 +74,8 @@ class InteractionJudge(ABC):
         """Set the rows on which the next candidates are given."""
 
     @abstractmethod
-    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
-        """How much each of candidates x rows would help, as numbers or codes. -inf rules one out."""
+    def merits(self, candidates: Sequence[Values]) -> np.ndarray:
+        """How much each candidate would help. -inf rules one out."""
 
     @abstractmethod
     def offer(self, features: Sequence[Operand]) -> None:
@@ -86,55 +86,39 @@ class InteractionJudge(ABC):
         return list(features)
 
 
-def simplified_target(task: Task, sample: int) -> tuple[np.ndarray, int]:
-    """The labels of the first rows as the fast judges take them, and the number of classes or 0."""
+def rows_held(task: Task, sample: int) -> int:
+    """How many of the first rows a fast screen looks at."""
     y = task.y[: _SAMPLES_HELD * sample]
-    y = y if np.ptp(y) else task.y
-    return lumped(y) if task.classes else (tamed(y), 0)
+    return len(y if np.ptp(y) else task.y)
 
 
-class ModelJudge(InteractionJudge):
-    """One cross-validation of any estimator, by any metric, for each candidate."""
+class EstimatorScreen(Screen):
+    """Has the judge cross-validate the user's estimator, by any metric, for each candidate."""
 
     settings = LoopSettings(
         pairs=3, mixes=((1, 0),), per_pair=1, breadth=1, width=1, patience=20, rounds=200, sample=10_000
     )
 
-    def __init__(self, task: Task, operands: Sequence[Operand], settings: LoopSettings, metric: Any) -> None:
-        self.rows = len(task.y)
-        self._task = task
-        self._scorer = get_scorer(metric or ("accuracy" if task.classes else "r2"))
-        self._starting = operands
+    def __init__(self, pool: Pool, operands: Sequence[Operand], settings: LoopSettings, metric: Any) -> None:
+        self.rows = len(pool.task.y)
+        self._pool, self._metric, self._starting = pool, metric, operands
         self._sample = self._fixed = np.arange(min(self.rows, settings.sample))
         self.score = self._validated(self._fixed)
 
     def look_at(self, rows: np.ndarray, turn: int) -> None:
         self._sample = rows
 
-    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
+    def merits(self, candidates: Sequence[Values]) -> np.ndarray:
         merits = np.full(len(candidates), -np.inf)
         for position, candidate in enumerate(candidates):
-            if not self._task.deadline.is_up() and not np.isnan(candidate).all():
-                merits[position] = self._validated(self._sample, [candidate], [is_category[position]])
+            if not self._pool.task.deadline.is_up() and not candidate.missing.all():
+                merits[position] = self._validated(self._sample, candidate)
         return merits
 
     def offer(self, features: Sequence[Operand]) -> None:
         self.features += tuple(features)
         self.score = self._validated(self._fixed)
 
-    def _validated(
-        self, rows: np.ndarray, extra: Sequence[np.ndarray] = (), extra_is_category: Sequence[bool] = ()
-    ) -> float:
-        task, operands = self._task, (*self._starting, *self.features)
-        x = np.column_stack([models.matrix([operand.values.take(rows) for operand in operands]), *extra])
-        is_category = [*(operand.is_category for operand in operands), *extra_is_category]
-        y, folds = task.y[rows], task.folds[rows]
-        scores = []
-        for fold in np.unique(folds):
-            held = folds == fold
-            if not held.all() and np.ptp(y[~held]):
-                model = models.fitted(
-                    task.model, x[~held], is_category, y[~held], bool(task.classes), task.seed
-                )
-                scores.append(self._scorer(model, x[held], y[held]))
-        return float(np.nan_to_num(np.mean(scores), nan=-np.inf)) if scores else -np.inf
+    def _validated(self, rows: np.ndarray, *extra: Values) -> float:
+        columns = [operand.values.take(rows) for operand in (*self._starting, *self.features)]
+        return Judge(self._pool, rows, self._pool.task.folds[rows]).score([*columns, *extra], self._metric)

@@ -1,4 +1,4 @@
-"""The fast judge for linear models: one refit a round, and a projection for each candidate."""
+"""The screen for linear models: one refit a round, and a projection for each candidate."""
 
 import math
 from collections.abc import Sequence
@@ -7,22 +7,25 @@ from itertools import dropwhile
 import numpy as np
 
 from sqlfe.scoring import linear
+from sqlfe.scoring.coarse import simplified
 from sqlfe.scoring.linear_gain import Fitted
-from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings, simplified_target
+from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.stages.interactions.operands import Operand, bounds
 from sqlfe.search.stages.interactions.recipes import LINEAR
-from sqlfe.search.task.task import Task
+from sqlfe.search.stages.interactions.screens import LoopSettings, Screen, rows_held
+from sqlfe.search.task.values import Values
 
 # Choosing a pair and a recipe is like making this many independent tries for each two columns.
 _TRIALS = 40
 # In nats: what the model must lose without a feature for it to stay. That is about its price of entry.
 _WORTH_KEEPING = 10.0
+# To rank candidates, rough bounds from this many rows will do.
 _BOUND_ROWS = 512
 # So many candidates at a time stay within the processor's cache.
 _CHUNK = 24
 
 
-class LinearJudge(InteractionJudge):
+class LinearScreen(Screen):
     family = LINEAR
     settings = LoopSettings(
         pairs=24,
@@ -36,9 +39,9 @@ class LinearJudge(InteractionJudge):
         order=8,
     )
 
-    def __init__(self, task: Task, operands: Sequence[Operand], settings: LoopSettings) -> None:
-        self._y, self._classes = simplified_target(task, settings.sample)
-        self.rows = len(self._y)
+    def __init__(self, pool: Pool, operands: Sequence[Operand], settings: LoopSettings) -> None:
+        self.rows = rows_held(pool.task, settings.sample)
+        self._y, self._classes = simplified(pool.task.y[: self.rows], bool(pool.task.classes))
         x = np.vstack([np.ones((1, self.rows)), *map(self._inputs, operands)])
         self._model = Fitted(x, self._y, self._classes)
         self._trials = _TRIALS * max(len(operands), 15) ** 2
@@ -52,11 +55,12 @@ class LinearJudge(InteractionJudge):
     def look_at(self, rows: np.ndarray, turn: int) -> None:
         self._span = self._model.span(rows, np.float32)
 
-    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
+    def merits(self, candidates: Sequence[Values]) -> np.ndarray:
         chunks = (candidates[start : start + _CHUNK] for start in range(0, len(candidates), _CHUNK))
         merits = np.concatenate([self._span.gains(_as_inputs(chunk)) for chunk in chunks])
-        for position in np.flatnonzero(is_category):
-            merits[position] = self._span.cell_gain(candidates[position].astype(int)) / 2
+        for position, candidate in enumerate(candidates):
+            if candidate.is_category:
+                merits[position] = self._span.cell_gain(candidate.data) / 2
         return merits
 
     def offer(self, features: Sequence[Operand]) -> None:
@@ -91,8 +95,9 @@ class LinearJudge(InteractionJudge):
         return linear.inputs_of(operand.values.data[: self.rows], operand.is_category)
 
 
-def _as_inputs(candidates: np.ndarray) -> np.ndarray:
+def _as_inputs(columns: Sequence[Values]) -> np.ndarray:
     """Roughly as the model would get them: clipped, filled with their medians and of about unit spread."""
+    candidates = np.array([column.data for column in columns], np.float64)
     low, high, median = bounds(candidates[:, :_BOUND_ROWS])[:, :, None]
     scaled = candidates.clip(low, high)
     scaled -= median

@@ -1,4 +1,4 @@
-"""The fast judge for trees: one small LightGBM chooses among all candidates, and another confirms.
+"""The screen for trees: one small LightGBM chooses among all candidates, and the judge confirms.
 
 The best of hundreds of candidates flatters any validation on the rows that chose it. So one fold stays
 unseen for the first rounds, and unless their features help there too the search ends with none.
@@ -8,23 +8,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqlfe.scoring.boosting import Fit, cross_fit
+from sqlfe.scoring.coarse import simplified
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
-from sqlfe.search.stages.interactions.judges import InteractionJudge, LoopSettings, simplified_target
+from sqlfe.search.candidates.judge import Judge
+from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.stages.interactions.operands import Operand
 from sqlfe.search.stages.interactions.recipes import TREES
-from sqlfe.search.task.task import Task
+from sqlfe.search.stages.interactions.screens import LoopSettings, Screen, rows_held
+from sqlfe.search.task.values import Values
 
+# One round on the target and one on the residuals.
 _TRIAL_ROUNDS = 2
 # In standard errors: the loss that must be saved on the unseen fold, and by the whole search.
 _UNSEEN_MARGIN, _FINAL_MARGIN = 1.5, 3.0
 # A round must save this many nats, or a nearly perfect model would go on collecting features.
 _ROUND_NATS = 2
-_GLANCE_ROWS = 256
 
 
-class TreeJudge(InteractionJudge):
+class TreeScreen(Screen):
     family = TREES
     settings = LoopSettings(
         pairs=24,
@@ -39,18 +41,20 @@ class TreeJudge(InteractionJudge):
         favour=3,
     )
 
-    def __init__(self, task: Task, operands: Sequence[Operand], settings: LoopSettings) -> None:
-        self._y, self._classes = simplified_target(task, settings.sample)
-        self.rows = len(self._y)
+    def __init__(self, pool: Pool, operands: Sequence[Operand], settings: LoopSettings) -> None:
+        task = pool.task
+        self.rows = rows_held(task, settings.sample)
+        self._y, self._classes = simplified(task.y[: self.rows], bool(task.classes))
         self._seed = task.seed
         folds = task.folds[: self.rows]
-        self._folds = task.boosting_folds[: self.rows]
+        # An interaction shows only in deeper trees than a column needs.
+        self._judge = Judge.of_first(pool, self.rows, trees=30, leaves=20)
         self._seen = folds < folds.max()
         self._offers = 0
         self._most = int(np.clip(self.rows // 40, settings.width + 4, 40))
         self._starting = tuple(operands)
         self._prior = Residuals.of_prior(self._y, self._classes)
-        self._first = self._fit = self._fitted(())
+        self._first = self._fit = self._judge.fit(self._starting)
         self.score = 0.0
 
     def residuals(self, turn: int) -> np.ndarray:
@@ -67,10 +71,12 @@ class TreeJudge(InteractionJudge):
         self._targets = gradients_of(self._fit.residuals if turn % 2 else self._prior)[:, rows]
         self._rivals = [operand.values.take(rows) for operand in self._starting + self.features]
 
-    def merits(self, candidates: np.ndarray, is_category: Sequence[bool]) -> np.ndarray:
-        columns = np.vstack([*(rival.data for rival in self._rivals), candidates])
-        kinds = [*(rival.is_category for rival in self._rivals), *is_category]
-        gains = usage(columns, kinds, self._targets, self._seed)[len(self._rivals) :]
+    def merits(self, candidates: Sequence[Values]) -> np.ndarray:
+        columns = [*self._rivals, *candidates]
+        data = np.array([column.data for column in columns], np.float64)
+        gains = usage(data, [column.is_category for column in columns], self._targets, self._seed)[
+            len(self._rivals) :
+        ]
         return np.where(gains > 0, gains, -np.inf)
 
     def offer(self, features: Sequence[Operand]) -> None:
@@ -80,7 +86,7 @@ class TreeJudge(InteractionJudge):
                 new.append(feature)
         if new:
             proposed = (*self._by_usage()[: self._most - len(new)], *new)
-            fit = self._fitted(proposed)
+            fit = self._judge.fit([*self._starting, *proposed])
             saved = (self._fit.losses - fit.losses)[self._seen]
             nats = saved.sum() / (1 if self._classes else 2 * self._fit.losses.mean())
             if nats > _ROUND_NATS:
@@ -111,26 +117,14 @@ class TreeJudge(InteractionJudge):
         gains = self._fit.usage.sum(axis=0)[len(self._starting) :]
         return [self.features[position] for position in np.argsort(-gains, kind="stable") if gains[position]]
 
-    def _fitted(self, features: tuple[Operand, ...]) -> Fit:
-        operands = self._starting + features
-        columns = [operand.codes[: self.rows] for operand in operands]
-        is_category = [operand.is_category for operand in operands]
-        return cross_fit(
-            columns, is_category, self._y, self._classes, self._folds, trees=30, leaves=20, seed=self._seed
-        )
-
 
 def _only_bends(feature: Operand, known: Operand) -> bool:
-    """Whether every split on `feature` is one on `known`, so that a tree sees nothing new in it."""
-    code_of = np.zeros(256, np.int16)
-    code_of[known.codes[:_GLANCE_ROWS]] = feature.codes[:_GLANCE_ROWS]
-    if (code_of[known.codes[:_GLANCE_ROWS]] != feature.codes[:_GLANCE_ROWS]).any():
-        return False
+    """Whether the bins of `known` decide those of `feature`, so that a tree sees nothing new in it."""
     if feature.is_category or known.is_category:
         return np.array_equal(feature.codes, known.codes)
+    code_of = np.zeros(256, np.uint8)
     code_of[known.codes] = feature.codes
-    steps = np.diff(code_of[np.setdiff1d(known.codes, 0)])
-    return np.array_equal(code_of[known.codes], feature.codes) and (all(steps >= 0) or all(steps <= 0))
+    return np.array_equal(code_of[known.codes], feature.codes)
 
 
 def _standard_errors(saved: np.ndarray) -> float:
