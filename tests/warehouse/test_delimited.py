@@ -105,6 +105,7 @@ def test_one_late_accent_is_read_and_the_encoding_named(tmp_path):
     wh = sqlfe.connect(tmp_path)
     assert read(wh, "t")["v"][-1] == "£ Århus €"
     assert any("Windows-1252" in note.text for note in wh.notes if note.topic == "caution")
+    assert "t" not in wh.readers, "DuckDB refuses the €, so an export must not be told to read this file"
 
 
 CELLS = {

@@ -68,7 +68,8 @@ class Delimited(FileSource):
             values = typed(into, name, label, stored, runs[0].layout.separator)
             place = put(engine, name, select(values, stored), as_view=False)
         encodings = {run.parts[0].encoding for run in runs} - {"utf-8"}
-        if exportable and encodings <= _DUCKDB_ENCODINGS.keys():
+        needs_cp1252 = any(part.needs_cp1252 for run in runs for part in run.parts)
+        if exportable and encodings <= _DUCKDB_ENCODINGS.keys() and not needs_cp1252:
             catalog.readers[name] = select(values, self._text(runs, dialect, originals=True))
         if "cp1252" in encodings:
             text = f"{label} is not UTF-8, and is read as Windows-1252. If it is neither, save it as UTF-8."
