@@ -55,7 +55,8 @@ class Arrays:
 
     def remembered(self, kind: str, key: Hashable, size: int, make: Callable[[], Kept]) -> Kept:
         """What `make` gives, which takes `size` bytes. It pushes out what has gone unused for longest."""
-        kept = self._caches.setdefault(kind, Recent(max(_FEWEST_CACHED, _CACHE_BYTES // (size + 1))))
+        if (kept := self._caches.get(kind)) is None:
+            kept = self._caches.setdefault(kind, Recent(max(_FEWEST_CACHED, _CACHE_BYTES // (size + 1))))
         return kept.put(key, make()) if (found := kept.get(key)) is None else found
 
     def _bytes(self, template: str, node: Node) -> np.ndarray:

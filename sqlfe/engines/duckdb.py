@@ -313,6 +313,7 @@ class DuckDBEngine(Engine):
         unclaimed, block = list(cursors), self._open_blocks[-1:]
 
         def on_cursor(item: Item) -> Result:
+            # Not when the thread starts: an error there would surface only as a broken pool.
             if self._worker.cursor is None:
                 self._worker.cursor, self._worker.blocks = unclaimed.pop(), list(block)
                 set_up(self._worker.cursor)

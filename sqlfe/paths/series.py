@@ -145,6 +145,7 @@ def _key_of(is_first: Sequence[bool], cells: dict[str, list]) -> tuple[str, ...]
     candidates = [name for name in cells if recurs(*at_each_time([name]))][:_CANDIDATES]
     values = {name: len(set(cells[name])) for name in candidates}
     keys = (key for size in range(_KEY_COLUMNS) for key in combinations(candidates, size + 1))
+    # A key needs enough combinations of values to tell apart the rows of each of the two times.
     for key in (key for key in keys if 2 * prod(map(values.__getitem__, key)) >= len(is_first)):
         first, second = at_each_time(key)
         if len(first) + len(second) == len(is_first) and recurs(first, second):

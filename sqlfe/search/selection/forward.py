@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sqlfe.features.records import MOST_WITH_MARGIN, SelectionPoint, enough, fewest
-from sqlfe.formula.nodes import Cutoff, call
 from sqlfe.formula.plainness import intricacy, with_fewer_tests
 from sqlfe.scoring.boosting import Fit
 from sqlfe.scoring.forward import CLEAR, forward
@@ -19,6 +18,7 @@ from sqlfe.search.candidates.judge import MIN_ROWS, Judge
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
 from sqlfe.search.candidates.redundancy import without_near_copies
 from sqlfe.search.candidates.stability import lasting, steadiness
+from sqlfe.search.stages.guided.trend import TREND
 
 # Each unit of intricacy takes this much off a gain, so that the plainer of two near-equals wins.
 PLAINNESS = 0.92
@@ -26,7 +26,6 @@ PLAINNESS = 0.92
 _FEW, _NEEDED_ERRORS = 6, 0.5
 # The first choice gives way only to a formula that saves so many standard errors more: beyond luck.
 _OVERRULING_ERRORS = 2
-_TREND = call("Days", Cutoff())
 # Many models take no category with more values than this, so a number that says as much comes first.
 _MOST_LEVELS, _UNWIELDY_WORTH = 256, 0.1
 # The curve goes on to at least this many features, since it can be level for a while and then rise.
@@ -83,7 +82,7 @@ class _Selection:
         proven = [] if isinstance(pool.task.model, str) else [entry for entry in contenders if entry.vouched]
         seasonal = self._seasonal(contenders, Residuals.of_prior(labelled.y, len(labelled.classes)))
         self._settled = list(dict.fromkeys([*proven, *seasonal]))
-        self._open = [entry for entry in contenders if entry not in self._settled and entry.formula != _TREND]
+        self._open = [entry for entry in contenders if entry not in self._settled and entry.formula != TREND]
 
     def chosen(self) -> tuple[list[Entry], tuple[SelectionPoint, ...]]:
         """Entries in the order of their choice, to somewhat past those that are enough, and their curve."""
@@ -173,7 +172,7 @@ class _Selection:
 
 def _worth(entry: Entry, steady: float) -> float:
     """A column that drifts follows any trend, and will soon have values that no model has seen."""
-    if entry.formula == _TREND:
+    if entry.formula == TREND:
         return 1
     worth = steady**2 * PLAINNESS ** max(intricacy(entry.formula) - 1, 0)
     return worth * (_UNWIELDY_WORTH if _is_unwieldy(entry) else 1)
