@@ -4,7 +4,7 @@ The model's inputs span a space. A candidate can only help with its component ou
 how much follows from that component's product with the residuals. Gains are in nats.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import chdtrc
@@ -87,8 +87,8 @@ class Span:
     def _freedom(self) -> int:
         return max(len(self.residuals) - 1, 1)
 
-    def choose(self, groups: Sequence[np.ndarray], price: Callable[[int], float]) -> list[int]:
-        """Take groups of inputs, best first, while one gains more than the `price` of so many taken."""
+    def choose(self, groups: Sequence[np.ndarray], price: float) -> list[int]:
+        """Take groups of inputs, best first, while one gains more than the `price`."""
         bounds = np.cumsum([0, *map(len, groups)])
         outside = self._outside(np.vstack(groups) * self.root_weights)
         left = {group: outside[bounds[group] : bounds[group + 1]] for group in range(len(groups))}
@@ -97,10 +97,10 @@ class Span:
         while left:
             gains = {group: self._surprise(part, residuals) for group, part in left.items()}
             best = max(gains, key=lambda group: gains[group])
-            if gains[best] <= price(len(chosen)):
+            if gains[best] <= price:
                 break
             basis = self._orthonormal(left.pop(best))
-            left = {group: part for group, part in left.items() if gains[group] > price(len(chosen)) / 2}
+            left = {group: part for group, part in left.items() if gains[group] > price / 2}
             for part in (residuals, *left.values()):
                 part -= np.dot(part @ basis.T, basis)
             chosen.append(best)

@@ -21,7 +21,7 @@ from sqlfe.warehouse import Warehouse
 Stages = Sequence[Stage] | Callable[[list[Stage]], Sequence[Stage]]
 MaxFeatures = int | Literal["auto"] | None
 
-# Up to these sizes, several hundred formulas take about a second.
+# Up to these sizes, the formulas that are drawn blindly take about a second.
 _FEW_RELATED_ROWS = 500_000
 _FEW_ROOT_ROWS = 10_000
 

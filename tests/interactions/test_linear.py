@@ -52,7 +52,7 @@ def test_a_projection_and_an_elimination_foretell_a_refit(x, classes):
 
 def test_of_two_copies_one_is_chosen_and_noise_is_not(x):
     span = Fitted(x[:2], noisy(x[1] + x[2] + x[3] / 2), 0).span()
-    assert span.choose([x[[4]], x[[3]], x[[2]], x[[2]]], lambda taken: 8) == [2, 1]
+    assert span.choose([x[[4]], x[[3]], x[[2]], x[[2]]], 8) == [2, 1]
 
 
 def test_a_gain_that_rests_on_one_row_is_not_believed(x):
@@ -61,4 +61,4 @@ def test_a_gain_that_rests_on_one_row_is_not_believed(x):
     spike = linear.inputs_of(np.arange(600.0) == 0, False)
     span = Fitted(x, y, 0).span()
     assert span.gains(spike)[0] > 50
-    assert span.choose([spike], lambda taken: 5) == []
+    assert span.choose([spike], 5) == []

@@ -20,6 +20,8 @@ Work = Callable[[Node, Values], Result]
 
 # Room for the columns that stages and the selection come back to.
 _CACHE_BYTES = 400 << 20
+# To start threads takes as long as to score this many values.
+_THREADED_CELLS = 20_000
 
 
 class Evaluator:
@@ -79,7 +81,7 @@ class Evaluator:
             yield from self._spread([(formula, Values.of(column)) for formula, column in found.items()], work)
 
     def _spread(self, columns: Sequence[tuple[Node, Values]], work: Work[Result]) -> Iterator[Result]:
-        if len(columns) * len(self.examples) < 20_000:
+        if len(columns) * len(self.examples) < _THREADED_CELLS:
             yield from (work(*pair) for pair in columns)
             return
         shares = (columns[start::8] for start in range(8))

@@ -30,10 +30,8 @@ MAX_TESTS = 3
 _PRICE_STEP = 0.35
 # Past this many values, the commonest is mostly a tie, and costly to find.
 _MODE_VALUES = 500
-# The number of formulas grows about e-fold with each nat, so no search comes near this price.
-_MAX_PRICE = 60.0
 # One more choice never costs this much, so past such a gap in prices there are no more formulas.
-_MAX_GAP = 15.0
+_MAX_GAP = 20.0
 
 Kinds = tuple[Kind, ...]
 
@@ -82,8 +80,8 @@ class Prior:
         """The `wanted` cheapest formulas with their prices. Among the dearest of them, the seed decides."""
         budget = self._base_price
         families: list[Family] = []
-        while budget < _MAX_PRICE and sum(family.size for family in families) < wanted:
-            if families and budget > families[-1].price + _MAX_GAP:
+        while sum(family.size for family in families) < wanted:
+            if budget > (families[-1].price if families else self._base_price) + _MAX_GAP:
                 break
             budget += _PRICE_STEP
             families = sorted((f for f in self._at_root(budget) if f.size), key=lambda family: family.price)

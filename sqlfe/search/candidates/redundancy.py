@@ -12,10 +12,10 @@ from sqlfe.search.task.values import Values
 
 COSTLY = ("Median", "Mode", "CountDistinct")
 # What is built on one of two columns that correlate this much is much the same on the other.
-_ALIKE = 0.9
+ALIKE = 0.9
 
 
-def without_near_copies(entries: Sequence[Entry], limit: float = _ALIKE) -> list[Entry]:
+def without_near_copies(entries: Sequence[Entry], limit: float) -> list[Entry]:
     """`entries` in order, less each whose rank correlation with an earlier one reaches `limit`."""
     return [entries[position] for position in originals([entry.codes for entry in entries], limit)]
 

@@ -45,6 +45,9 @@ def steadiness(task: Task, entries: Sequence[Entry]) -> np.ndarray:
         shares = np.bincount(cells + codes, minlength=_PERIODS * 256).reshape(_PERIODS, -1) / len(times)
         return np.minimum(shares, np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum()
 
-    # Learned weights start at 0 and sharpen as labels come in, which is no drift of their subject.
-    learns = (any(isinstance(node, Weights) for node in walk([entry.formula])) for entry in entries)
-    return np.array([1.0 if exempt else overlap(e.codes) for e, exempt in zip(entries, learns, strict=True)])
+    return np.array([1.0 if _learns(entry.formula) else overlap(entry.codes) for entry in entries])
+
+
+def _learns(formula: Node) -> bool:
+    """Learned weights start at 0 and sharpen as labels come in, which is no drift of their subject."""
+    return any(isinstance(node, Weights) for node in walk([formula]))

@@ -23,11 +23,13 @@ from sqlfe.search.task.settings import check_whole, chosen_operators
 
 OPERATORS = (*AGGREGATES, SELECTION, "YearDay", "WeekDay", "DecimalTime", "Age")
 
-# For each factor e in the rows that it reads, a formula must correlate this much less with cheaper ones.
-_NOVELTY = 0.015
-_COSTLY_NOVELTY = 0.08
-# Echoes are told on about this many related rows, a small part of what they would cost.
-_GLANCE_ROWS = 60_000
+# A selection echoes a cheaper formula from this correlation on. For each factor e in the rows that it reads,
+# and so in its cost, that bar falls by this much.
+_ECHO, _NOVELTY, _COSTLY_NOVELTY = 0.94, 0.015, 0.08
+# Echoes are told on about this many related rows, and only if that is at most this share of the examples'.
+_GLANCE_ROWS, _GLANCE_SHARE = 60_000, 1 / 4
+# A column that leaves its usual value less often than this in a glance cannot be judged from it.
+_VARIED_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,13 @@ def _without_echoes(pool: Pool, prices: dict[Node, float]) -> dict[Node, float]:
     joined = [f for f in prices if evaluator.costs.kept_once.isdisjoint(needs.by_route([f]))]
     rows_each = sum(map(evaluator.profiler.rows_each, needs.by_route(joined)))
     size = int(np.clip(_GLANCE_ROWS / max(rows_each, 1), 300, 2000))
-    if 4 * size > total or not any(map(_selects, joined)):
+    if size > _GLANCE_SHARE * total or not any(map(_selects, joined)):
         return prices
     glance = Evaluator(evaluator.examples.take(slice(size)), evaluator.profiler)
     codes = dict(
         glance.map(joined, lambda f, values: (f, comparable(values)), until=pool.task.deadline.is_up)
     )
-    # A column that seldom leaves its usual value cannot be judged from so few rows.
-    varied = [f for f in prices if f in codes and size - np.bincount(codes[f]).max() >= 30]
+    varied = [f for f in prices if f in codes and size - np.bincount(codes[f]).max() >= _VARIED_ROWS]
     varied.sort(key=is_costly)
     bounds = [_echo_limit(formula, evaluator.profiler) for formula in varied]
     echoes = set(varied) - {varied[position] for position in originals([codes[f] for f in varied], bounds)}
@@ -99,7 +100,7 @@ def _echo_limit(formula: Node, profiler: Profiler) -> float:
     if not _selects(formula):
         return math.inf
     rows = sum(map(profiler.rows_each, needs.by_route([formula])))
-    return max(0.4, 0.94 - (_COSTLY_NOVELTY if is_costly(formula) else _NOVELTY) * math.log(max(rows, 1)))
+    return max(0.4, _ECHO - (_COSTLY_NOVELTY if is_costly(formula) else _NOVELTY) * math.log(max(rows, 1)))
 
 
 def _sums_ages(formula: Node) -> bool:

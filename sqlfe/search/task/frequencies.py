@@ -15,8 +15,8 @@ from sqlfe.search.task.values import Values, summed
 
 CALENDAR = "calendar"
 
-# Over fewer rows than this, a number can follow the calendar by chance.
-_FOLLOWED_ROWS = 100
+# A number follows the calendar from this correlation on. Over fewer rows than these, that can be chance.
+_FOLLOWING, _FOLLOWED_ROWS = 0.99, 100
 _MARK = "row_mark"
 # Columns to a query. Its cost grows with the square of their number.
 _WIDTH = 48
@@ -59,7 +59,8 @@ class ValueCounts:
             return False
         x, t = (v.values.data - np.average(v.values.data, weights=v.counts) for v in (self, calendar))
         with np.errstate(all="ignore"):
-            return bool(abs(x @ self.days) > 0.99 * np.sqrt((x**2 @ self.counts) * (t**2 @ calendar.counts)))
+            spreads = np.sqrt((x**2 @ self.counts) * (t**2 @ calendar.counts))
+            return bool(abs(x @ self.days) > _FOLLOWING * spreads)
 
 
 def value_counts(engine: Engine, rows: Sql, named: Mapping[str, Node]) -> dict[str, ValueCounts]:

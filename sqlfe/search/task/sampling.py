@@ -22,6 +22,8 @@ from sqlfe.search.task.profiler import Profiler
 MAX_EXAMPLES = 100_000
 # Learning takes more examples than it strictly needs while their related rows stay within this.
 CHEAP_ROWS = 500_000
+# It would like so many examples for the square root of all there are, and so many outside the largest class.
+_PER_ROOT, _MINORITY = 40, 2_000
 # It takes fewer than it would like rather than pass this.
 MAX_ROWS = 6_000_000
 # From fewer than this nothing can be learned, whatever their rows cost.
@@ -36,6 +38,8 @@ _FEWEST_PROFILED = 5
 _MERGED_ROWS_EACH = 300
 # Joining this many rows would take `transform` about an hour.
 _HOUR_OF_ROWS = 2_000_000_000
+# A route that leaves room for fewer examples than this starves the other routes.
+_STARVED = 2_000
 # What so few keys have in common is not worth millions of rows.
 _FEW_KEYS = 100
 # A route's rows count as shared if another route has this many times its keys.
@@ -109,9 +113,9 @@ def _lightened(
 
 
 def _worthwhile(labelled: Labelled, rows_each: float, population: int) -> int:
-    needed = max(USUAL_SAMPLE, 40 * math.sqrt(population))
+    needed = max(USUAL_SAMPLE, _PER_ROOT * math.sqrt(population))
     if labelled.classes:
-        needed = max(needed, 2_000 / (1 - np.bincount(labelled.y).max() / len(labelled)))
+        needed = max(needed, _MINORITY / (1 - np.bincount(labelled.y).max() / len(labelled)))
     return int(min(max(needed, CHEAP_ROWS / rows_each), max(MAX_ROWS / rows_each, MIN_EXAMPLES)))
 
 
@@ -165,7 +169,7 @@ def _too_heavy(
 def _is_costly(fan_out: FanOut, population: int) -> bool:
     if fan_out.added.sum() <= LIGHT_ROWS or fan_out.is_kept_once:
         return False
-    starves_the_sample = fan_out.within(JOINED_ROWS) < min(len(fan_out.rows), 10 * MIN_EXAMPLES)
+    starves_the_sample = fan_out.within(JOINED_ROWS) < min(len(fan_out.rows), _STARVED)
     if fan_out.clock:
         return starves_the_sample
     return starves_the_sample or fan_out.keys <= _FEW_KEYS or fan_out.in_all(population) > _HOUR_OF_ROWS

@@ -18,6 +18,8 @@ _FAIR_SHARE = 1 / 3
 # Labels have stopped persisting where this share of their extra likeness is left.
 _FADED = 0.1
 _STANDARD_ERRORS = 4
+# An estimated gap takes at most this share of the time, or it would cost most of the rows.
+_LONGEST_GAP = 1 / 3
 # Rows are paired at so many distances, averaged in so many bins, and centred in so many periods.
 _LAGS = 48
 _LAG_BINS = 24
@@ -77,8 +79,7 @@ def gap_of(labelled: Labelled) -> float:
     if extra[0] <= _STANDARD_ERRORS * products.std() / np.sqrt(sizes[0]):
         return 0.0
     faded = float(lags[bins == np.argmax(extra <= _FADED * extra[0])].max(initial=0))
-    # An estimate must not cost most of the rows.
-    return min(faded, float(np.ptp(labelled.times)) / 3)
+    return min(faded, _LONGEST_GAP * float(np.ptp(labelled.times)))
 
 
 def _pairs(times: np.ndarray, entities: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,8 @@ from sqlfe.search.task.splitting import gap_of
 
 # Each model then learns from three quarters of the rows, for the price of three whole fits.
 FOLDS = 4
+# Beside a fold with a larger share of the rows than this, the others have too few to teach it.
+LOPSIDED = 0.6
 # With more rows than this for each class, parts cost more than an even spread of classes can save.
 _THIN_CLASS_ROWS = 32
 
@@ -112,6 +114,6 @@ class Task:
         """Each row's fold: a stretch of time, or else a set of entities, so that no fold copies another."""
         if (times := self.labelled.times) is not None:
             folds = periods(times, FOLDS)
-            if np.bincount(folds).max() <= 0.6 * len(times):
+            if np.bincount(folds).max() <= LOPSIDED * len(times):
                 return np.unique(folds, return_inverse=True)[1]
         return self.labelled.groups % FOLDS

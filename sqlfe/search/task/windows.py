@@ -17,6 +17,8 @@ ROUND_DAYS = (
 )
 # For weekly cutoffs: every window then holds each weekday equally often, and ends where another began.
 ROUND_WEEKS = (*(days for days in ROUND_DAYS if days <= 14), 28, 56, 91, 182, 364, 728, 1820, 3640)
+# A window that holds a row for less than this share of the examples is nearly always empty.
+_FILLED = 0.02
 _CALENDAR = re.compile(r"([0-9]{1,4}) *(mo|months?|y|years?)")
 
 
@@ -59,7 +61,7 @@ def fitting_windows(ages: np.ndarray, examples: int, lengths: Sequence[float] = 
     held = np.searchsorted(np.sort(ages), lengths, side="right")
     windows, before = [], 0
     for days, rows in zip(lengths, held, strict=True):
-        if rows >= min(0.02 * examples, 0.02 * len(ages)) and 1.1 * before < rows < 0.95 * len(ages):
+        if rows >= _FILLED * min(examples, len(ages)) and before < rows < len(ages):
             windows.append(Window(days))
             before = rows
     return windows

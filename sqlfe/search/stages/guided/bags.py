@@ -29,9 +29,11 @@ _JOINED_ROWS = 300_000
 @dataclass(frozen=True, eq=False)
 class Bag:
     """`counts` is owners x `labels`, and `rows` says how many rows each owner has. `owners` gives the
-    owner for each of the first examples. A word counts for one over the root of its text's length."""
+    owner for each of the first examples. A word counts for one over the root of its text's length, and in
+    `holders` for one in each row that has it."""
 
     counts: sparse.csr_array
+    holders: sparse.csr_array
     labels: pa.Array
     rows: np.ndarray
     owners: np.ndarray
@@ -60,12 +62,14 @@ def bag_of(evaluator: Evaluator, path: Path, value: Node, *, by_word: bool) -> B
     parts, counts = found["part"].to_numpy(), found["n"].to_numpy()
     if words is None:
         matrix, labels = _matrix(parts, found, len(owners))
+        holders = matrix
     else:
         marks, texts = np.unique(found["x"].to_numpy(), return_inverse=True)
         in_texts, labels = _matrix(np.searchsorted(marks, words["part"].to_numpy()), words, len(marks))
         held = sparse.csr_array((counts, (parts, texts)), (len(owners), len(marks)))
         matrix = held @ sparse.diags_array(in_texts.sum(axis=1).clip(1) ** -0.5) @ in_texts
-    return Bag(sparse.csr_array(matrix), labels, np.bincount(parts, counts, len(owners)), owners)
+        holders = held @ in_texts.sign()
+    return Bag(sparse.csr_array(matrix), holders, labels, np.bincount(parts, counts, len(owners)), owners)
 
 
 def _with_words(engine: Engine, counted: exp.Select) -> tuple[pa.Table, pa.Table]:

@@ -9,7 +9,7 @@ from sqlfe.formula.nodes import Aggregate, Call, Column, Link, Node, call
 from sqlfe.formula.operator import Kind
 from sqlfe.paths.scopes import Scope
 from sqlfe.search.candidates.pool import Pool, best_first
-from sqlfe.search.candidates.redundancy import without_near_copies
+from sqlfe.search.candidates.redundancy import ALIKE, without_near_copies
 from sqlfe.search.candidates.time_values import CALENDAR
 from sqlfe.search.stages.guided.summaries import Priced
 
@@ -38,7 +38,7 @@ def contrasts(pool: Pool, root: Scope, on_root: Sequence[Priced] = ()) -> Iterat
             yield call("Subtract", *pair), price
     entries = [entry for entry in best_first(pool.built) if sides(entry.formula)]
     entries.sort(key=lambda entry: not entry.adds)
-    for entry in without_near_copies(entries[: 5 * _MIRRORED])[:_MIRRORED]:
+    for entry in without_near_copies(entries[: 5 * _MIRRORED], ALIKE)[:_MIRRORED]:
         yield call("Subtract", *sides(entry.formula)), entry.price + 1
         # Where amounts vary widely, twice as much means more than so many more.
         if entry.spread and entry.spread.least >= 0 and entry.spread.deviation > entry.spread.mean / 2:

@@ -16,7 +16,7 @@ from sqlfe.paths.scopes import Scope
 from sqlfe.schema import Storage
 from sqlfe.scoring.ridge import Folds
 from sqlfe.search.candidates.pool import Pool
-from sqlfe.search.task.task import Task
+from sqlfe.search.task.task import LOPSIDED, Task
 
 # Each fold is one more copy of the weights in the SQL.
 _FOLDS = 4
@@ -41,7 +41,7 @@ def by_time(task: Task) -> CrossFit | None:
     ends = np.unique(np.quantile(times, _REFITS, method="lower"))
     starts = np.ceil(((ends + task.gap) * 86_400).round(4)) + (0 if task.gap else 1)
     of = np.searchsorted(starts, (times * 86_400).round(4), side="right")
-    if np.mean(of > 0) < 0.5 or starts[-1] > (datetime.max - _EPOCH).total_seconds() - 1:
+    if np.mean(of == 0) > LOPSIDED or starts[-1] > (datetime.max - _EPOCH).total_seconds() - 1:
         return None
     moments = (str(_EPOCH + timedelta(seconds=second)) for second in starts)
     tests = tuple(call("Below", Cutoff(), call("Moment", moment)) for moment in moments)
@@ -55,7 +55,7 @@ def by_entity(pool: Pool, scope: Scope, values: Sequence[Node]) -> CrossFit | No
         if columns := [Column(name, Kind.CATEGORY) for name in names if _may_hash(pool.task, name)]:
             (found,) = pool.evaluator.values([_hashed(columns)]).values()
             of = found.data.astype(np.intp)
-            if np.bincount(of).max() < 0.6 * len(of):
+            if np.bincount(of).max() < LOPSIDED * len(of):
                 fold = _hashed([*map(RootValue, columns)] if scope.path else columns)
                 return CrossFit(fold, Folds(of, of[:, None] != np.arange(_FOLDS)))
     return None

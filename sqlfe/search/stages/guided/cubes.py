@@ -1,5 +1,6 @@
 """One scan, thousands of candidates: partial totals by example and bin, and the best that they hold."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,8 @@ from sqlfe.search.stages.guided.splits import RowSplit
 PROPOSALS_PER_CUBE = 12
 # A test must beat the same statistic without it, and a statistic the count, by this factor.
 _EDGE = 1.05
+# Neighbouring thresholds of one statistic are near-copies, and would crowd out the rest. Windows differ more.
+_NEIGHBOURS, _NEIGHBOURING_WINDOWS = 1, 2
 _OPERATORS = {SUM: "Sum", MEAN: "Mean", MIN: "Min", MAX: "Max"}
 
 
@@ -50,7 +53,8 @@ class CubeQuery:
         gains = self._gains(cube, residuals, banned)
         rows_by_bin = np.bincount(cube.bins, cube.partials[0, :, ROWS], len(self.split.arms) + 1)
         proposals: list[Proposal] = []
-        taken: dict[tuple[int, ...], int] = {}
+        taken: Counter[tuple[int, ...]] = Counter()
+        most = _NEIGHBOURING_WINDOWS if self.split.is_time else _NEIGHBOURS
         for flat in np.argsort(-gains.round(4), axis=None, kind="stable"):
             position, measure, statistic = map(int, np.unravel_index(flat, gains.shape))
             if (test := steps[position].test) is None:
@@ -58,13 +62,12 @@ class CubeQuery:
             where = tuple(sorted((*self.where, test), key=notation))
             if gains[position, measure, statistic] < PRICE_SHARE * self.related.price(0, where):
                 break
-            # Neighbouring thresholds of one statistic are near-copies, and would crowd out the rest.
             bins = self.split.bins_of(position)
             kind = (measure, statistic, bins[0])
             formula = self._formula(measure, statistic, where)
-            if formula is None or taken.get(kind, 0) > self.split.is_time or not avoids(formula, banned):
+            if formula is None or taken[kind] >= most or not avoids(formula, banned):
                 continue
-            taken[kind] = taken.get(kind, 0) + 1
+            taken[kind] += 1
             codes = bin_numbers(cube.values(np.array(bins), measure, statistic).astype(np.float64)[owners])
             share = self.share * rows_by_bin[bins].sum() / rows_by_bin.sum()
             price = self.related.price(measure > 0, where)

@@ -13,6 +13,8 @@ from sqlfe.search.stages.guided.splits import RowSplit
 
 # The first round's budget in cubes, and how many of them hold totals of measures as well as counts.
 _MAX_CUBES, _FULL_CUBES = 100, 16
+# Repeated labels cannot tell many tests apart, so both budgets fall by this power of their design effect.
+_THRIFT = 0.5
 # A later round's budget, and how much of it may go to new tests under one selection.
 _CUBES_UNDER, _SPLITS_UNDER = 8, 5
 # Each value of a column with no more than this many holds enough rows to look under on the off chance.
@@ -32,8 +34,7 @@ class Planner:
 
     def first(self, design_effect: float) -> list[CubeQuery]:
         """Every split once. Past the first few, cubes only count."""
-        # Labels that hold little independent evidence cannot tell many tests apart.
-        effort = design_effect**-0.5
+        effort = design_effect**-_THRIFT
         queries = (
             self._probe(table, (), 1.0, split) for table, split in self._splits[: round(effort * _MAX_CUBES)]
         )

@@ -7,6 +7,7 @@ from itertools import chain, takewhile
 import numpy as np
 
 from sqlfe.formula.nodes import Node
+from sqlfe.scoring.gain import Residuals
 from sqlfe.search.candidates.judge import judged_entries, residuals_of
 from sqlfe.search.candidates.pool import Pool
 from sqlfe.search.stages.guided import summaries
@@ -74,13 +75,16 @@ class Rounds:
         self.tried.update(proposals)
         self._shortlist = [proposal for _, proposal in best]
         clear = [proposal for merit, proposal in best if merit > (1 - PRICE_SHARE) * proposal.price + _LUCK]
-        # Until some formula has paid its whole price, the best of thousands may be noise.
-        has_paid = any(entry.level for entry in pool.built) or any(
-            residuals.sure_gain(n.codes, n.is_category) > n.price + _LUCK for n in clear
-        )
-        chosen = choose(best, residuals, _PER_ROUND) if has_paid else []
+        chosen = choose(best, residuals, _PER_ROUND) if _has_paid(pool, clear, residuals) else []
         entries = pool.scored({n.formula: n.price for n in chosen}, STAGE, informative_only=False)
         pool = pool.plus(replace(entry, adds=True) for entry in entries)
         self.pool = pool.plus(pool.scored({n.formula: n.price for n in best_alone}, STAGE))
         self.leaders = [*chosen, *(proposal for merit, proposal in best if merit > 0)]
         return any(proposal.related and proposal.formula not in known for proposal in clear)
+
+
+def _has_paid(pool: Pool, clear: Sequence[Proposal], residuals: Residuals) -> bool:
+    """Until some formula has paid its whole price, the best of thousands may be noise."""
+    return any(entry.level for entry in pool.built) or any(
+        residuals.sure_gain(n.codes, n.is_category) > n.price + _LUCK for n in clear
+    )

@@ -23,6 +23,8 @@ _SAME_UNIT = 0.5
 # The hours that a regular series may have between rows, and the days in which it may repeat itself.
 _STEPS = (1, 24, 24 * 7, 730)
 _SEASONS = (1, 7, 14, 28, 364)
+# A series is regular if this share of rows is on time, and each step holds one row, give or take this.
+_ON_TIME, _UNEVEN = 0.95, 0.4
 # The value at one place is a useful category only in a column with few.
 _FEW_CATEGORIES = 32
 # Each calendar part with its period in days. It needs a few full periods to be more than a date.
@@ -131,7 +133,8 @@ def _step_of(ages: np.ndarray, examples: int) -> int | None:
     for step in _STEPS if len(ages) else ():
         steps = (ages - ages.min()) / step
         held = np.bincount(steps[steps < 3.5].round().astype(int), minlength=4)
-        if np.mean(abs(steps - steps.round()) < 0.2) > 0.95 and np.all(abs(held / examples - 1) <= 0.4):
+        is_on_time = np.mean(abs(steps - steps.round()) < 0.2) > _ON_TIME
+        if is_on_time and np.all(abs(held / examples - 1) <= _UNEVEN):
             return step if step <= 24 * 7 else 24 * 31
     return None
 

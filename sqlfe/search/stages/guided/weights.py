@@ -126,6 +126,9 @@ def _scores(pool: Pool, source: Source, cross_fit: CrossFit) -> Iterator[Priced]
         for position in np.argsort(-sway, kind="stable")[:_TELLING_WORDS]:
             test = call("HasWord", values[0], labels[0][position])
             formula = related.aggregate("Count", (), (test,)) if related else call("Flag", test)
+            if related and formula and len(owners) == len(task.y):
+                rows_with_word = bags[0].holders[:, shared[0][[position]]].toarray()[owners, 0]
+                pool.evaluator.remember(formula, Values(rows_with_word))
             yield formula, price + math.log(len(weights))
 
 

@@ -44,7 +44,7 @@ class LinearScreen(Screen):
         self._y, self._classes = simplified(pool.task.y[: self.rows], bool(pool.task.classes))
         x = np.vstack([np.ones((1, self.rows)), *map(self._inputs, operands)])
         self._model = Fitted(x, self._y, self._classes)
-        self._trials = _TRIALS * max(len(operands), 15) ** 2
+        self._price = math.log(_TRIALS * len(operands) ** 2)
         self._single_inputs: dict[int, Operand] = {}
         self.score = -self._model.loss
 
@@ -65,7 +65,7 @@ class LinearScreen(Screen):
 
     def offer(self, features: Sequence[Operand]) -> None:
         groups = [self._inputs(feature) for feature in features]
-        chosen = self._model.span().choose(groups, lambda taken: self._price(len(self.features) + taken))
+        chosen = self._model.span().choose(groups, self._price)
         if not chosen:
             return
         x = np.vstack([self._model.x, *(groups[group] for group in chosen)])
@@ -86,10 +86,6 @@ class LinearScreen(Screen):
         needed = list(dropwhile(lambda step: step[1] < _WORTH_KEEPING, dropped))
         crosses = [feature for feature in features if feature.is_category]
         return [*(self._single_inputs[position] for position, _ in reversed(needed)), *crosses]
-
-    def _price(self, taken: int) -> float:
-        """The more features have proved real, the likelier the next is too."""
-        return math.log(self._trials / (1 + taken))
 
     def _inputs(self, operand: Operand) -> np.ndarray:
         return linear.inputs_of(operand.values.data[: self.rows], operand.is_category)

@@ -13,8 +13,6 @@ from sqlfe.search.stages.interactions.screens import LoopSettings, Screen
 from sqlfe.search.task.task import Task
 
 TITLE = "Interactions"
-# Residuals change every round, so only this many operands are paired against them.
-_WATCHED = 60
 # Pairs times rows that one round may rank.
 _RANKED_CELLS = 20_000_000
 # A pair that was tried sits out this many rounds.
@@ -105,18 +103,16 @@ class Search:
 
     def _guided_by(self, residuals: np.ndarray, turn: int) -> tuple[list[Couple], list[Operand]]:
         """Untried pairs that interact on the target, and then the pairs that explain what is left of it."""
-        settings, features = self._settings, self._screen.features
+        settings = self._settings
         on_target, simple = settings.mixes[turn % len(settings.mixes)]
         couples = list(self._table.best(math.ceil(settings.pairs * on_target)))
         self._table.remove(couples)
-        room = max(_WATCHED - len(self._starting), _WATCHED // 2)
-        watched = np.sort(self._random.permutation(len(features))[:room])
-        operands = [*self._starting, *(features[position] for position in watched)]
+        operands = [*self._starting, *self._screen.features]
         rows = self._ranked_rows(len(operands))
         ranking = ResidualRanking(operands, residuals, rows, settings.limits)
         plain = (c for c in ranking.couples if not (c[0].is_built or c[1].is_built) and c not in couples)
         couples += varied(plain, int(settings.pairs * simple))
-        resting = {couple for earlier in (*self._tried[-_REST:], couples) for couple in earlier}
+        resting = {couple for earlier in (couples, *self._tried[::-1][:_REST]) for couple in earlier}
         couples += varied((c for c in ranking.couples if c not in resting), settings.pairs - len(couples))
         self._tried.append(couples)
         return couples, ranking.singles[: settings.width]

@@ -18,6 +18,8 @@ Couple = tuple[Operand, Operand]
 
 # So many rows fill the cells of a pair, and more would only cost time.
 _BINNED_ROWS = 8_192
+# One strong column tops the pairs with every other, so none gets much more than this share of a round's.
+_MOST_USED = 1 / 4
 
 
 class Limits(NamedTuple):
@@ -114,13 +116,13 @@ class ResidualRanking:
 
 
 def varied(couples: Iterable[Couple], count: int) -> list[Couple]:
-    """The first `count` of `couples`, with no operand in much more than a quarter of them."""
+    """The first `count` of `couples`, with no operand in too many of them."""
     uses: Counter[Operand] = Counter()
     chosen: list[Couple] = []
     for couple in couples:
         if len(chosen) == count:
             break
-        if max(uses[operand] for operand in couple) <= max(count // 4, 3):
+        if max(uses[operand] for operand in couple) <= max(count * _MOST_USED, 3):
             uses.update(couple)
             chosen.append(couple)
     return chosen

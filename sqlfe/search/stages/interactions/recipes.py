@@ -26,6 +26,10 @@ HOLES = tuple(Term(*(Column(f"{part}{n}", Kind.NUMBER) for part in Term._fields)
 
 LINEAR, TREES = "linear", "trees"
 BOTH = (LINEAR, TREES)
+# If one spread is this many times another, their sum is nearly a copy of the wider one.
+_DWARFING = 20
+# Below this ratio of spreads, standardising changes next to nothing in a sum.
+_UNLIKE = 1.15
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,11 @@ def _spread_ratio(a: Operand, b: Operand) -> float:
 
 
 def _comparable(a: Operand, b: Operand) -> bool:
-    """Otherwise a sum is nearly a copy of the wider one."""
-    return _spread_ratio(a, b) < 20
+    return _spread_ratio(a, b) < _DWARFING
 
 
 def _unlike(a: Operand, b: Operand) -> bool:
-    """Otherwise standardising changes next to nothing in a sum."""
-    return _spread_ratio(a, b) > 1.15
+    return _spread_ratio(a, b) > _UNLIKE
 
 
 def _overlapping(a: Operand, b: Operand) -> bool:

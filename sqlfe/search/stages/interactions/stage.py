@@ -18,7 +18,7 @@ from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
 from sqlfe.search.candidates.judge import judged_entries
 from sqlfe.search.candidates.pool import Entry, Pool, best_first
-from sqlfe.search.candidates.redundancy import without_near_copies
+from sqlfe.search.candidates.redundancy import ALIKE, without_near_copies
 from sqlfe.search.stages import trees
 from sqlfe.search.stages.interactions import groups, loop
 from sqlfe.search.stages.interactions.candidates import Builder
@@ -156,7 +156,7 @@ def starting_operands(pool: Pool, most: int) -> list[Operand]:
         # Of formulas that tell the same, the plainest is the one to build on.
         judged, built = set(judged_entries(pool)), set(pool.built)
         plain = sorted(best_first(built.intersection(entries)), key=lambda entry: intricacy(entry.formula))
-        kept = without_near_copies([e for e in plain if e in judged or intricacy(e.formula) <= 1])
+        kept = without_near_copies([e for e in plain if e in judged or intricacy(e.formula) <= 1], ALIKE)
         entries = [*(entry for entry in entries if entry not in built), *kept]
     if len(entries) > most and not task.deadline.is_up():
         rows = slice(min(_FILTER_CELLS // len(entries), 300 * most))

@@ -20,10 +20,10 @@ from sqlfe.search.task.values import Values
 
 # One round on the target and one on the residuals.
 _TRIAL_ROUNDS = 2
-# In standard errors: the loss that must be saved on the unseen fold, and by the whole search.
-_UNSEEN_MARGIN, _FINAL_MARGIN = 1.5, 3.0
-# A round must save this many nats, or a nearly perfect model would go on collecting features.
-_ROUND_NATS = 2
+# In standard errors: the loss that must be saved on the unseen fold.
+_UNSEEN_MARGIN = 1.5
+# The model holds a feature for so many rows, up to so many. The least used make room for new ones.
+_ROWS_EACH, _MOST_HELD = 40, 40
 
 
 class TreeScreen(Screen):
@@ -51,7 +51,7 @@ class TreeScreen(Screen):
         self._judge = Judge.of_first(pool, self.rows, trees=30, leaves=20)
         self._seen = folds < folds.max()
         self._offers = 0
-        self._most = int(np.clip(self.rows // 40, settings.width + 4, 40))
+        self._most = int(np.clip(self.rows // _ROWS_EACH, settings.width + 4, _MOST_HELD))
         self._starting = tuple(operands)
         self._prior = Residuals.of_prior(self._y, self._classes)
         self._first = self._fit = self._judge.fit(self._starting)
@@ -80,18 +80,11 @@ class TreeScreen(Screen):
         return np.where(gains > 0, gains, -np.inf)
 
     def offer(self, features: Sequence[Operand]) -> None:
-        new: list[Operand] = []
-        for feature in features:
-            if not any(_only_bends(feature, known) for known in (*self._starting, *self.features, *new)):
-                new.append(feature)
-        if new:
-            proposed = (*self._by_usage()[: self._most - len(new)], *new)
-            fit = self._judge.fit([*self._starting, *proposed])
-            saved = (self._fit.losses - fit.losses)[self._seen]
-            nats = saved.sum() / (1 if self._classes else 2 * self._fit.losses.mean())
-            if nats > _ROUND_NATS:
-                self.features, self._fit = proposed, fit
-                self.score = float(np.sum(self._first.losses - fit.losses))
+        proposed = (*self._by_usage()[: self._most - len(features)], *features)
+        fit = self._judge.fit([*self._starting, *proposed])
+        if (self._fit.losses - fit.losses)[self._seen].sum() > 0:
+            self.features, self._fit = proposed, fit
+            self.score = float(np.sum(self._first.losses - fit.losses))
         self._offers += 1
         if self._offers == _TRIAL_ROUNDS:
             self.gave_up = not self._holds_on_unseen_rows()
@@ -100,32 +93,16 @@ class TreeScreen(Screen):
     def kept(self, features: Sequence[Operand]) -> list[Operand]:
         if self.gave_up or (self._offers < _TRIAL_ROUNDS and not self._holds_on_unseen_rows()):
             return []
-        return (
-            self._by_usage()
-            if _standard_errors(self._first.losses - self._fit.losses) > _FINAL_MARGIN
-            else []
-        )
+        return self._by_usage()
 
     def _holds_on_unseen_rows(self) -> bool:
         """Whether the features beat the starting columns there, and the model beats a constant."""
         y, losses = self._y, self._fit.losses
         constant = -np.log(np.bincount(y)[y] / len(y)) if self._classes else y**2 / 2
         saved = (self._first.losses - losses)[~self._seen]
-        return _standard_errors(saved) > _UNSEEN_MARGIN and (constant - losses)[~self._seen].sum() > 0
+        error = saved.std() * np.sqrt(len(saved))
+        return saved.sum() > _UNSEEN_MARGIN * error and (constant - losses)[~self._seen].sum() > 0
 
     def _by_usage(self) -> list[Operand]:
         gains = self._fit.usage.sum(axis=0)[len(self._starting) :]
         return [self.features[position] for position in np.argsort(-gains, kind="stable") if gains[position]]
-
-
-def _only_bends(feature: Operand, known: Operand) -> bool:
-    """Whether the bins of `known` decide those of `feature`, so that a tree sees nothing new in it."""
-    if feature.is_category or known.is_category:
-        return np.array_equal(feature.codes, known.codes)
-    code_of = np.zeros(256, np.uint8)
-    code_of[known.codes] = feature.codes
-    return np.array_equal(code_of[known.codes], feature.codes)
-
-
-def _standard_errors(saved: np.ndarray) -> float:
-    return float(saved.mean() * np.sqrt(len(saved)) / (saved.std() + 1e-12))
