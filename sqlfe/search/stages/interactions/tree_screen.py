@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sqlfe.scoring.coarse import simplified
+from sqlfe.scoring.coarse import simplified, standardised_ranks
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.interaction_usage import gradients_of, usage
 from sqlfe.search.candidates.judge import Judge
@@ -80,7 +80,9 @@ class TreeScreen(Screen):
         return np.where(gains > 0, gains, -np.inf)
 
     def offer(self, features: Sequence[Operand]) -> None:
-        proposed = (*self._by_usage()[: self._most - len(features)], *features)
+        known = (*self._starting, *self.features)
+        new = [feature for feature in features if not any(_only_bends(feature, each) for each in known)]
+        proposed = (*self._by_usage()[: self._most - len(new)], *new)
         fit = self._judge.fit([*self._starting, *proposed])
         if (self._fit.losses - fit.losses)[self._seen].sum() > 0:
             self.features, self._fit = proposed, fit
@@ -96,13 +98,33 @@ class TreeScreen(Screen):
         return self._by_usage()
 
     def _holds_on_unseen_rows(self) -> bool:
-        """Whether the features beat the starting columns there, and the model beats a constant."""
+        """Whether the features clearly beat the starting columns there, and the model beats a constant."""
+        if not self.features:
+            return False
         y, losses = self._y, self._fit.losses
         constant = -np.log(np.bincount(y)[y] / len(y)) if self._classes else y**2 / 2
-        saved = (self._first.losses - losses)[~self._seen]
+        # Trees that each see some of the columns gain from any second copy of the one that matters.
+        copied = self._judge.fit([*self._starting, *_likest(self._starting, self.features)])
+        rivals = ((fit.losses - losses)[~self._seen] for fit in (self._first, copied))
+        saved = min(rivals, key=np.sum)
         error = saved.std() * np.sqrt(len(saved))
         return saved.sum() > _UNSEEN_MARGIN * error and (constant - losses)[~self._seen].sum() > 0
 
     def _by_usage(self) -> list[Operand]:
         gains = self._fit.usage.sum(axis=0)[len(self._starting) :]
         return [self.features[position] for position in np.argsort(-gains, kind="stable") if gains[position]]
+
+
+def _only_bends(feature: Operand, known: Operand) -> bool:
+    """Whether the bins of `known` decide those of `feature`, which then says no more and reads worse."""
+    if feature.is_category or known.is_category:
+        return np.array_equal(feature.codes, known.codes)
+    code_of = np.zeros(256, np.uint8)
+    code_of[known.codes] = feature.codes
+    return np.array_equal(code_of[known.codes], feature.codes)
+
+
+def _likest(columns: Sequence[Operand], features: Sequence[Operand]) -> list[Operand]:
+    """For each feature, the one of the `columns` that ranks the rows most like it."""
+    theirs, ours = (standardised_ranks([each.codes for each in operands]) for operands in (columns, features))
+    return [columns[position] for position in np.abs(ours @ theirs.T).argmax(axis=1)]
