@@ -13,6 +13,7 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.with-$(EXTRAS)
 	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --switch-off
 
 # Trino takes 830 MB, Java 17, micromamba and some minutes, so its tests run apart.
 test-trino: $(VENV)/.with-test,trino $(TRINO)/opt/trino-server

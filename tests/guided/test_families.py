@@ -8,8 +8,12 @@ import sqlfe
 from sqlfe.formula.nodes import Aggregate, Constant, walk
 from sqlfe.search.candidates.parts import roundest
 from sqlfe.search.candidates.time_values import CALENDAR
+from sqlfe.search.stages.guided import planning, related_tables, splits, summaries
+from sqlfe.search.task import profiler
 from tests.bench import formulas_of
 from tests.guided.shops import CUTOFF, closest, planted, search
+from tests.switching import needs
+from tests.thresholds.probes import NEVER
 
 N = 1500
 
@@ -63,6 +67,7 @@ def test_the_value_before_the_latest():
     assert with_orders(lambda rows: rows.quantity.values[1])[0] == pytest.approx(1)
 
 
+@needs(related_tables, _LAST_ROWS=(1,))
 def test_a_total_of_the_last_few_rows():
     assert with_orders(lambda rows: rows.price.values[:3].sum())[0] == pytest.approx(1)
 
@@ -79,6 +84,7 @@ def random_rows(each, **columns):
     return rows.assign(**{name: draw(rng, N * each) for name, draw in columns.items()})
 
 
+@needs(splits, MAX_WHOLE_NUMBERS=0)
 def test_one_of_many_whole_numbers():
     rows = random_rows(40, status=lambda rng, n: rng.integers(0, 20, n))
     assert with_rows(rows, (rows.status == 13).groupby(rows.id).sum())[0] == pytest.approx(1)
@@ -89,6 +95,7 @@ def test_the_last_number_of_a_wide_table_gets_a_closer_look():
     assert with_rows(rows, rows.groupby("id").x19.max())[0] == pytest.approx(1)
 
 
+@needs(planning, _FEW_ARMS=0)
 def test_two_tests_that_matter_only_together():
     rows = random_rows(12, **dict.fromkeys("ab", lambda rng, n: rng.choice(["yes", "no"], n)))
     formulas = with_rows(rows, (rows.a == rows.b).groupby(rows.id).sum(), first=1)[1]
@@ -119,6 +126,7 @@ def test_a_number_against_its_own_earlier_values():
     assert found(tables, links, {"payments": "as_of"}, (amount / usual).to_numpy())[0] == pytest.approx(1)
 
 
+@needs(summaries, _STEPS=(), _SEASONS=())
 def test_the_value_a_week_ago_in_a_daily_series():
     rng = np.random.default_rng(0)
     sales = pd.DataFrame([(s, d) for s in range(5) for d in range(300)], columns=["store", "n"])
@@ -194,6 +202,7 @@ def test_the_roundest_number_lies_within_its_bounds():
     assert roundest(1.0, np.nextafter(1.0, 2)) == 1
 
 
+@needs(profiler, _SCHEDULED_GAPS=NEVER)
 def test_weekly_cutoffs_get_windows_of_whole_weeks():
     rng = np.random.default_rng(0)
     events = pd.DataFrame({"id": rng.integers(0, 300, 20_000), "at": days(rng.uniform(-200, 40, 20_000))})

@@ -12,6 +12,8 @@ from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.stages.guided import weights
 from tests.formulas import exported, feature_set
 from tests.guided.shops import CUTOFF
+from tests.switching import needs
+from tests.thresholds.probes import NEVER
 
 CUSTOMERS, CODES = 1200, 150
 SCRIPTS = ["mot{}é", "Слово{}", "λέξη{}", "शब्द{}"]
@@ -128,6 +130,7 @@ def test_a_code_of_a_single_table_gets_weights_without_its_key(keyed):
     assert np.corrcoef(features.transform(wh, rows=pa.table(rows))[features.names[0]], effect)[0, 1] > 0.7
 
 
+@needs(weights, _LEAST_JOINT=NEVER)
 def test_several_weak_categories_of_a_row_get_one_score():
     rng = np.random.default_rng(0)
     who, codes = np.repeat(range(3000), 2), rng.integers(0, 6, (6, 6000))
@@ -139,3 +142,15 @@ def test_several_weak_categories_of_a_row_get_one_score():
     features = sqlfe.discover(wh, table="items", target="y", stages=[sqlfe.Guided(rounds=1)], holdout=0)
     assert np.corrcoef(exported(features, data).sort_by("id")[features.names[0]], effect)[0, 1] > 0.98
     assert features.names[0] == "score_parts"
+
+
+def test_the_hours_of_the_day_get_weights_as_they_go_round():
+    rng, who = np.random.default_rng(0), np.repeat(range(2000), 4)
+    hour = rng.integers(0, 24, len(who))
+    effect = np.bincount(who, np.cos(hour * np.pi / 6) + (hour > 11))
+    at = CUTOFF - (24 * rng.integers(1, 300, len(who)) - hour).astype("timedelta64[h]")
+    data = {"users": pa.table({"id": range(2000), "y": effect + rng.normal(size=2000)})}
+    data["logins"] = pa.table({"user_id": who, "at": at})
+    wh = sqlfe.connect(data, relationships=[sqlfe.Relationship("users", "logins", "id", "user_id")])
+    features = sqlfe.discover(wh, table="users", target="y", stages=[sqlfe.Guided(rounds=1)], holdout=0)
+    assert np.corrcoef(features.transform(wh)[features.names[0]], effect)[0, 1] > 0.97

@@ -8,6 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import sqlfe
 from sqlfe.formula.nodes import Aggregate, walk
+from sqlfe.search.stages.interactions import stage
 from sqlfe.search.stages.interactions.operands import operations_in
 from sqlfe.search.stages.interactions.stage import PAPER_OPERATORS
 from tests.formulas import close_to, exported
@@ -21,6 +22,7 @@ from tests.interactions.tables import (
     search,
     warehouse,
 )
+from tests.switching import needs
 
 FAST = ["linear", "trees"]
 
@@ -174,8 +176,11 @@ def test_a_wide_table_is_cut_to_its_best_columns():
     assert len({name for pair in features.findings.interactions for name in (pair.first, pair.second)}) <= 6
 
 
-def test_the_default_search_nests_no_more_than_reads_as_a_sentence(deep):
-    _, train, _ = deep
+@needs(stage, _SENTENCE=30)
+def test_the_default_search_nests_no_more_than_reads_as_a_sentence():
+    train = numbers("abcd", 1500)
+    a, b, c, d = (column - 2 for column in train.values())
+    train["y"] = np.abs(np.abs(a) - b * b) * np.abs(c + d) + a * b + noise(1500) / 50
     default = sqlfe.discover(warehouse(train), table="t", target="y", model="linear", holdout=0)
     assert 2 <= max(map(operations_in, default.formulas.values())) <= 4
 

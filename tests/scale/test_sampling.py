@@ -11,10 +11,12 @@ from sqlfe.engines.duckdb import DuckDBEngine
 from sqlfe.formula.nodes import Aggregate
 from sqlfe.plan import steps
 from sqlfe.search.candidates.time_values import usable_values
-from sqlfe.search.task import costs, fan_out, profiler, sampling
+from sqlfe.search.task import costs, fan_out, frequencies, profiler, sampling
 from sqlfe.search.task.windows import Window
 from tests.formulas import close_to
 from tests.interpreter import interpret
+from tests.switching import needs
+from tests.thresholds.probes import NEVER, calls
 
 CUTOFF, BEFORE, AFTER = datetime(2024, 6, 1), datetime(2024, 1, 1), datetime(2024, 9, 1)
 SHOPS = 1_000
@@ -78,12 +80,15 @@ def test_rows_after_the_cutoff_do_not_change_the_sample():
     assert len(plain.positions) == SHOPS
 
 
+@needs(sampling, _FAIR_SAMPLE=0)
+@needs(fan_out, JOINED_ROWS=NEVER)
 def test_nested_children_count_against_the_sample():
     lines = pa.table({"sale": np.arange(99_000) % SHOPS, "units": np.arange(99_000) % 7})
     _, findings = watched({"sales": sales(range(SHOPS)), "lines": lines}, [("sales", "lines", "sale")])
     assert findings.rows == 2 * 40_000 // 100
 
 
+@needs(profiler, MOST_ROWS=NEVER, _WIDE=0)
 def test_the_profiler_of_large_families_is_bounded_fair_and_blind_to_the_order_of_rows():
     rows = sales(np.arange(150_000) // 150)
     seen = [watched({"sales": order})[0].amounts["sales"] for order in (rows, rows[::-1])]
@@ -107,6 +112,7 @@ def test_the_profiler_fetches_counts_and_no_related_row(monkeypatch):
     assert 0 < max(sizes) <= SHOPS
 
 
+@needs(frequencies, _FOLLOWING=2)
 def test_the_profiler_knows_copies_constants_and_calendars():
     n = np.arange(2 * SHOPS)
     amount, kind = n * 7 % 13 + 0.5, np.array(list("abc"))[n % 3]
@@ -117,7 +123,12 @@ def test_the_profiler_knows_copies_constants_and_calendars():
         "shuffled": np.roll(amount, 1) * (n > 0),
         "fee": n * 0 + 1.5,
     }
-    rows |= {"kind": kind, "label": np.char.upper(kind), "other": kind[n // 2], "mileage": n * 3.5}
+    rows |= {
+        "kind": kind,
+        "label": np.char.upper(kind),
+        "other": kind[n // 2],
+        "mileage": n * 3.5 + n % 5 * 9,
+    }
 
     class Telling(Watcher):
         def run(self, pool):
@@ -145,6 +156,15 @@ def with_visits(count, **options):
 def test_a_table_that_all_rows_share_is_kept_once_and_costs_the_sample_nothing():
     tables, findings = with_visits(2_000)
     assert (tables, findings.rows) == ({"sales", "visits"}, SHOPS)
+
+
+@needs(sampling, _FEWEST_PROFILED=0, _MERGED_ROWS_EACH=0)
+def test_a_table_that_is_kept_once_is_profiled_for_several_examples_and_charged_for_each(monkeypatch):
+    monkeypatch.setattr(sampling, "MAX_ROWS", 150_000)
+    monkeypatch.setattr(sampling, "_FAIR_SAMPLE", 0)
+    made = calls(monkeypatch, sampling, "Profiler")
+    assert 300 < with_visits(4_000)[1].rows < SHOPS
+    assert min(made[0][2].values()) > 2
 
 
 def test_a_shared_table_that_is_too_large_to_keep_is_skipped_unless_the_sample_is_set():
@@ -203,10 +223,13 @@ def test_many_cutoffs_read_the_whole_history_and_save_their_plan(monkeypatch, tm
     assert [found[name].to_pylist() for name in features.names] == list(map(close_to, expected))
 
 
-@pytest.mark.parametrize(("days", "is_cheap"), [(2, True), (40, False)])
-def test_what_cannot_be_merged_is_tried_only_where_its_join_is_small(days, is_cheap, monkeypatch):
+@pytest.fixture
+def no_large_joins(monkeypatch):
     monkeypatch.setattr(costs, "MOST_JOINED", 0)
 
+
+@needs(costs, MOST_JOINED=NEVER)
+def test_what_cannot_be_merged_is_tried_only_where_its_join_is_small(no_large_joins, monkeypatch):
     class Trying(Watcher):
         def run(self, pool):
             route, scope = next(child for child in pool.task.root().children if child.scope.table == "sales")
@@ -220,6 +243,9 @@ def test_what_cannot_be_merged_is_tried_only_where_its_join_is_small(days, is_ch
             computed = set(pool.evaluator.map(tried, lambda formula, values: formula))
             self.computed = [formula in computed for formula in tried]
 
-    found = sqlfe.discover(snapshots(days)[0], **SNAPSHOTS, holdout=0, stages=[watcher := Trying()])
-    assert watcher.computed == [True, True, is_cheap, True, True]
-    assert any("Of its medians" in note for note in found.findings.notes) != is_cheap
+    # With room for all joined rows, the history is no longer kept once.
+    for days, room, is_cheap in ((2, 40_000, True), (40, 40_000, False), (40, NEVER, False)):
+        monkeypatch.setattr(fan_out, "JOINED_ROWS", room)
+        found = sqlfe.discover(snapshots(days)[0], **SNAPSHOTS, holdout=0, stages=[watcher := Trying()])
+        assert watcher.computed == [True, True, is_cheap, True, True]
+        assert any("Of its medians" in note for note in found.findings.notes) != is_cheap

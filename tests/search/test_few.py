@@ -15,8 +15,10 @@ from sqlfe.scoring.forward import forward
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import Grouping
 from sqlfe.scoring.shapes import Candidate
+from sqlfe.search.task import values
 from sqlfe.search.task.values import Values
 from tests.bench import formulas_of
+from tests.switching import needs
 
 USERS = 400
 QUICK = [sqlfe.Aggregates(120)]
@@ -154,6 +156,7 @@ def test_names_are_whole_words_that_fit_and_differ():
     assert set(re.split("_", "_".join(names))) <= set(known.split())
 
 
+@needs(values, _KEPT_BITS=90)
 def test_what_is_left_of_cancelling_terms_breaks_no_tie():
     slopes = Values(np.array([0.0, 3e-18, -1e-17, 0.25, 0.25 + 1e-16, -2.5, 1e-7, np.nan]))
     assert slopes.without_dust().binned().tolist() == [2, 2, 2, 4, 4, 1, 3, 0]

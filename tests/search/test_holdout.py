@@ -6,6 +6,8 @@ from sklearn import metrics as reference
 import sqlfe
 from sqlfe.scoring import metrics
 from sqlfe.scoring.coarse import tamed
+from sqlfe.search.task import splitting
+from tests.switching import needs
 
 
 def day(days):
@@ -89,6 +91,7 @@ def test_a_code_with_many_rows_is_the_entity_only_if_they_repeat_its_traits(trai
     assert findings(rows.assign(y=random.normal(size=150)[shops] + random.normal(size=4500))).entity == entity
 
 
+@needs(splitting, _FAIR_SHARE=0)
 @pytest.mark.parametrize("early", [20, 990])
 def test_uneven_cutoffs_still_hold_out_about_the_share_asked_for(early):
     random = np.random.default_rng(0)

@@ -1,31 +1,29 @@
 """Each rule of the final selection, on data that goes wrong without it."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import sqlfe
+from sqlfe.formula.nodes import Column, call, walk
+from sqlfe.search.candidates import judge, stability
+from sqlfe.search.selection import forward
 from tests.bench import formulas_of
-from tests.search.test_few import day
+from tests.switching import needs
+from tests.thresholds.probes import NEVER, Offering, searched
 
 
-class Offering:
-    """A stage whose candidates are the columns of the root's lookup."""
+def chosen(y, offered, **settings):
+    """The names of the `offered` columns that are kept. Those named "intricate" are offered in a formula."""
 
-    def run(self, pool):
-        prices = dict.fromkeys(pool.task.root().looked_up, pool.task.base_price)
-        return pool.scored(prices, "offered", informative_only=False)
+    def built(column):
+        steps = ("Logistic", "Exp", "Sqrt") * 2 if column.name == "intricate" else ()
+        return reduce(lambda formula, step: call(step, formula), steps, column)
 
-
-def chosen(y, offered, *, days=None, **settings):
-    """The names of the `offered` columns that are kept."""
-    rows = pd.DataFrame({"id": range(len(y)), "y": y, "as_of": day(0 * y if days is None else days)})
-    tables = {"rows": rows, "facts": pd.DataFrame({"id": rows.id, **offered})}
-    links = [sqlfe.Relationship("facts", "rows", "id", "id")]
-    wh = sqlfe.connect(tables, relationships=links, time_columns={"facts": None})
-    question = {"table": "rows", "target": "y", "cutoff": "as_of", "holdout": 0, "trust": ["facts"]}
-    features = sqlfe.discover(wh, stages=[Offering()], **question, **settings)
-    return [formula.name for formula in features.formulas.values()]
+    formulas = searched(y, facts=offered, stages=[Offering(built)], **settings).formulas.values()
+    return [node.name for node in walk(formulas) if isinstance(node, Column)]
 
 
 @pytest.fixture
@@ -33,24 +31,41 @@ def random():
     return np.random.default_rng(0)
 
 
+@needs(judge, _DOMINANT_SHARE=1)
 def test_a_rare_class_is_judged_on_all_of_its_rows(random):
     cause, *noise = random.normal(size=(4, 100_000))
     y = random.random(100_000) < 0.0006 * np.exp(cause)
     assert chosen(y, {"cause": cause} | dict(zip("abc", noise, strict=True)))[:1] == ["cause"]
 
 
+@needs(forward, _FEW=0, _NEEDED_ERRORS=-NEVER)
 def test_a_blend_gives_way_to_its_two_causes(random):
     a, b, blur, noise = random.normal(size=(4, 4_000))
     assert sorted(chosen(a + b + noise, {"blend": a + b + 1.1 * blur, "a": a, "b": b})) == ["a", "b"]
 
 
+@needs(forward, PLAINNESS=1)
+def test_the_plainer_of_two_near_equals_is_mostly_chosen():
+    draws = (np.random.default_rng(seed).normal(size=(3, 4_000)) for seed in range(6))
+    kept = [chosen(x / 2 + noise, {"plain": x + blur / 12, "intricate": x}) for x, blur, noise in draws]
+    assert kept.count(["plain"]) >= 5
+
+
+@needs(forward, _OVERRULING_ERRORS=NEVER)
+def test_an_intricate_cause_overrules_a_plain_proxy_that_is_clearly_worse(random):
+    cause, blur, noise = random.normal(size=(3, 4_000))
+    assert chosen(cause + noise / 3, {"plain": cause + blur / 6, "intricate": cause}) == ["intricate"]
+
+
+@needs(stability, _PERIODS=1)
 def test_a_steady_column_comes_before_one_that_drifts(random):
     cause, blur, noise = random.normal(size=(3, 4_000))
     days = np.arange(4_000) % 8 * 30
-    offered = {"drifting": cause * (1 + days / 30) ** 2, "steady": cause + 0.6 * blur}
+    offered = {"drifting": cause + days / 100, "steady": cause + 0.9 * blur}
     assert chosen(cause + noise, offered, days=days)[0] == "steady"
 
 
+@needs(stability, _MOST_NEW=1)
 def test_a_category_whose_values_come_and_go_is_not_kept(random):
     days = np.arange(4_000) % 8 * 30
     campaign = days // 30 * 5 + random.integers(0, 5, 4_000)
@@ -62,6 +77,7 @@ def test_a_category_whose_values_come_and_go_is_not_kept(random):
     assert chosen(y, offered, days=random.permutation(days)) == ["c"]
 
 
+@needs(forward, _MOST_LEVELS=NEVER, _UNWIELDY_WORTH=1)
 def test_a_number_comes_before_a_category_with_hundreds_of_values(random):
     shop = np.minimum(random.zipf(1.4, 6_000), 600)
     level = random.normal(size=601)[shop]

@@ -38,7 +38,6 @@ from sqlfe.warehouse.samples import in_days
 _LEARNING_SHARE = 0.25
 # More are read than a model takes, as the later ones are then left out.
 _ROWS_READ = 4 * holdout.MAX_ROWS
-_SEED = 0
 # Times in days that are closer than this are one time.
 _INSTANT = 1e-6
 
@@ -125,7 +124,7 @@ def _scores(wh: Warehouse, asking: Contents, where: str | None, trials: Sequence
         predicted: list[np.ndarray] = []
         for compiler, (features, _, column_sets) in zip(compilers, trials, strict=True):
             unseen = held and _with(held, compiler)
-            scores = holdout.validated(_with(learning, compiler), column_sets, held=unseen, seed=_SEED)
+            scores = holdout.validated(_with(learning, compiler), column_sets, held=unseen)
             if scores is None:
                 raise TaskError("The labelled rows are too few, or too much alike, to give a score.")
             predicted += scores.predicted
@@ -219,7 +218,8 @@ def _read(wh: Warehouse, asking: Contents, where: Sql | None) -> tuple[Labelled,
     label = syntax.column(target) if was_stored else syntax.user_sql(target, "target")
     today = structs.replace(context, schema=wh.schema)
     return read_labels(
-        *(wh, today, label, where, findings.task or None, _ROWS_READ, _SEED),
+        *(wh, today, label, where, findings.task or None, _ROWS_READ),
+        seed=0,
         entity=findings.entity,
         weight=findings.weight,
     )

@@ -81,7 +81,6 @@ def validated(
     column_sets: Sequence[Sequence[Node]],
     *,
     held: Labelled | None = None,
-    seed: int = 0,
 ) -> Scores | None:
     """Scores of boosted trees on each set of formulas. None if the rows are too few or too alike to tell.
 
@@ -97,7 +96,7 @@ def validated(
     if held is not None or parts.rule == "time":
         parts = parts._replace(learning=parts.learning.take(slice(MAX_ROWS)))
         return held_out(
-            parts, Evaluator(parts.learning.examples).values(formulas), column_sets, "trees", seed
+            parts, Evaluator(parts.learning.examples).values(formulas), column_sets, "trees", seed=0
         )
     labelled = labelled.take(slice(MAX_ROWS))
     values, folds = Evaluator(labelled.examples).values(formulas), labelled.groups % FOLDS
@@ -107,7 +106,7 @@ def validated(
         rows = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         learned, unseen = ({f: column.take(part) for f, column in values.items()} for part in rows)
         predicted[:, rows[1]] = _predicted(
-            labelled.take(rows[0]), learned, unseen, len(rows[1]), column_sets, metric, "trees", seed
+            labelled.take(rows[0]), learned, unseen, len(rows[1]), column_sets, metric, "trees", seed=0
         )
     # A model without columns knows only its folds' mean, which is lowest where the held rows' is highest.
     predicted[[not columns for columns in column_sets]] = models.constant(labelled, metric)
