@@ -22,6 +22,8 @@ _MUCH = 0.01
 # Beside a nearly perfect fit every trifle gains clearly, so no more clear gains count as causes.
 _MOST_CLEAR = 6
 MOST_WITH_MARGIN = 30
+# Up to so many features a curve can be level or dip, and then rise.
+SHORTEST_CURVE = 13
 
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -136,7 +138,7 @@ def enough(curve: Sequence[SelectionPoint]) -> int:
     """The `fewest`, and a margin that grows with the number of causes and with the loss that they leave.
 
     A target with many causes has yet more, too small for folds to show, which add up on new rows. The margin
-    is whole if some larger set saves much more, and the largest is still ahead.
+    is whole if some larger set saves much more, and the largest is still ahead. It ends where it does harm.
     """
     least, start = fewest(curve), curve[0].features
     if least == start:
@@ -147,7 +149,14 @@ def enough(curve: Sequence[SelectionPoint]) -> int:
     with_margin = start + int(math.perm(causes, 3) * (1 - best))
     if best - point.saved > max(_MUCH, point.error) and curve[-1].saved > point.saved:
         with_margin = MOST_WITH_MARGIN
-    return min(max(least, min(with_margin, MOST_WITH_MARGIN)), curve[-1].features)
+    return max(least, min(with_margin, MOST_WITH_MARGIN, _harmless(curve)))
+
+
+def _harmless(curve: Sequence[SelectionPoint]) -> int:
+    """The most features that save as much as the best number of them, but for noise."""
+    best = max(curve, key=lambda step: step.saved)
+    bar = best.saved - _NOISE * best.error
+    return max(step.features for step in curve if step.saved >= bar or step.features <= SHORTEST_CURVE)
 
 
 class Pair(Record, frozen=True):

@@ -127,13 +127,31 @@ def test_a_test_must_earn_its_place_and_the_plainer_of_equals_wins():
         ([0, 0.1, 0.2, 0.2, 0.2, 0.2, 0.2], 4, 19),
         ([0, 0.9, 0.99, 0.99, 0.99, 0.99, 0.99], 45, 2),
         # A larger set saves much more. That counts unless the largest falls behind.
-        ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.205], 2, 30),
+        ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.217], 2, 30),
+        ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.205], 2, 13),
         ([0, 0.1, 0.2, 0.2, 0.19, 0.22, 0.195], 2, 2),
     ],
 )
 def test_enough_is_where_the_curve_levels_with_a_margin_for_many_causes(saved, clear, expected):
     points = zip((0, 1, 2, 3, 4, 13, 45), saved, strict=True)
     assert enough([SelectionPoint(size, share, 0.01, size <= clear) for size, share in points]) == expected
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ([0.3, 0.3, 0.3], 30),
+        ([0.3, 0.296, 0.296], 30),
+        ([0.3, 0.3, 0.29], 20),
+        ([0.3, 0.29, 0.29], 13),
+        # A dip is no harm if the curve recovers, and so early it may be none at all.
+        ([0.3, 0.29, 0.3], 30),
+        ([0.29, 0.29, 0.29], 13),
+    ],
+)
+def test_the_margin_ends_where_the_folds_show_harm(later, expected):
+    points = zip((0, 3, 6, 9, 13, 20, 30), [0, 0.2, 0.3, 0.3, *later], strict=True)
+    assert enough([SelectionPoint(size, share, 0.01, size <= 6) for size, share in points]) == expected
 
 
 def test_a_step_for_each_bin_finds_an_effect_that_rises_and_falls():

@@ -57,7 +57,7 @@ def test_with_no_time_to_choose_a_few_of_the_best_are_kept(monkeypatch):
     assert curve == () and 10 < len(kept) <= 30
 
 
-@needs(forward, _SHORTEST_CURVE=0)
+@needs(forward, SHORTEST_CURVE=0)
 def test_an_early_dip_does_not_end_the_curve():
     saved = {0: 0, 1: 0.2, 2: 0.19, 3: 0.19, 4: 0.19, 6: 0.19, 9: 0.19, 13: 0.19}
     curve = [SelectionPoint(size, share, 0.01, size < 2) for size, share in saved.items()]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sqlfe.features.records import MOST_WITH_MARGIN, SelectionPoint, enough, fewest
+from sqlfe.features.records import MOST_WITH_MARGIN, SHORTEST_CURVE, SelectionPoint, enough, fewest
 from sqlfe.formula.plainness import intricacy, with_fewer_tests
 from sqlfe.scoring.boosting import Fit
 from sqlfe.scoring.forward import CLEAR, forward
@@ -28,8 +28,6 @@ _FEW, _NEEDED_ERRORS = 6, 0.5
 _OVERRULING_ERRORS = 2
 # Many models take no category with more values than this, so a number that says as much comes first.
 _MOST_LEVELS, _UNWIELDY_WORTH = 256, 0.1
-# The curve goes on to at least this many features, since it can be level for a while and then rise.
-_SHORTEST_CURVE = 13
 # What is kept, best alone first, where rows or time are too short to choose.
 _UNJUDGED = 25
 # Every step weighs each contender, and every fit reads each of the root's columns.
@@ -187,7 +185,7 @@ def _has_levelled(curve: Sequence[SelectionPoint]) -> bool:
     if last.features >= MOST_WITH_MARGIN:
         return fewest(curve) < last.features
     is_past_best = last.saved < max(step.saved for step in curve)
-    return last.features >= _SHORTEST_CURVE and enough(curve) < last.features and is_past_best
+    return last.features >= SHORTEST_CURVE and enough(curve) < last.features and is_past_best
 
 
 def _curve(
