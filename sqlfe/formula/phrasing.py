@@ -75,7 +75,12 @@ def labels(route: Route) -> list[str]:
 
 
 def digits(value: float) -> str:
-    return f"{value:.10g}" if abs(value) < 1e9 else f"{value:.15g}"
+    """Zero has no sign, since formulas that are equal must read alike.
+
+    >>> digits(-0.0), digits(-0.25)
+    ('0', '-0.25')
+    """
+    return f"{value:z.10g}" if abs(value) < 1e9 else f"{value:.15g}"
 
 
 def filled(
