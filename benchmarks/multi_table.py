@@ -37,7 +37,8 @@ def our_runs(runners: Path, tasks: list[Path]) -> Iterator[dict]:
         command = [sys.executable, runners / "run_sqlfe.py", *options, warm_up, *tasks]
         lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
         for run in [json.loads(line) for line in lines if line.startswith("{")][1:]:
-            yield {"tool": tool, **{key: run[key] for key in ("task", "metric", "score", "seconds")}}
+            kept = {key: run[key] for key in ("task", "metric", "score", "seconds", "n_features")}
+            yield {"tool": tool, **kept}
 
 
 def peer_run(runners: Path, task: Path, peer: str, python: str, limit: int) -> dict:
@@ -89,7 +90,11 @@ def print_table(runs: pd.DataFrame) -> None:
         print(f"| {task} | " + " | ".join(cells.get(tool, "") for tool in tools) + " |")
     print(
         runs.groupby("tool", sort=False)
-        .agg(mean_score=("score", "mean"), seconds=("seconds", "sum"))
+        .agg(
+            mean_score=("score", "mean"),
+            seconds=("seconds", "sum"),
+            median_features=("n_features", "median"),
+        )
         .round(3)
     )
 

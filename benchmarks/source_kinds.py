@@ -21,9 +21,8 @@ from sqlfe.engines.postgres import PostgresTarget
 from tests import servers
 from tests.warehouse.mysql_server import mysql_server
 
-# A sheet holds about a million rows, and openpyxl takes minutes to write ten million cells.
-_WORKBOOK_CELLS = 10_000_000
-_SHEET_ROWS = 2**20 - 1
+# openpyxl takes minutes to write more, and so many fit a sheet however they are laid out.
+_WORKBOOK_CELLS = 1_000_000
 _MYSQL_TYPES = {"VARCHAR": "TEXT", "TIMESTAMP": "DATETIME(6)", "TIMESTAMP_NS": "DATETIME(6)"}
 
 
@@ -45,7 +44,7 @@ def copies(folder: Path, scratch: Path) -> Iterator[tuple[str, object]]:
     for name, table in tables.items():
         catalog.create_table(("iceberg", name), table.schema).append(table)
     yield "Iceberg", scratch / "iceberg"
-    if all(len(t) <= _SHEET_ROWS and len(t) * t.num_columns <= _WORKBOOK_CELLS for t in tables.values()):
+    if all(len(t) * t.num_columns <= _WORKBOOK_CELLS for t in tables.values()):
         _write_workbook(tables, scratch / "all.xlsx")
         yield "Excel", scratch / "all.xlsx"
     with duckdb.connect(scratch / "all.duckdb") as connection:
