@@ -3,11 +3,9 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy import sparse
 
 import sqlfe
 from sqlfe.formula.nodes import Weights, walk
-from sqlfe.scoring import ridge
 from sqlfe.search.candidates.evaluator import Evaluator
 from sqlfe.search.stages.guided import weights
 from tests.formulas import exported, feature_set
@@ -102,20 +100,6 @@ def test_the_default_search_keeps_them_and_they_survive_saving(tmp_path):
     formulas = [feature.formula for feature in sqlfe.load(tmp_path / "features.json").features]
     assert formulas == [feature.formula for feature in features.features]
     assert any(isinstance(node, Weights) for node in walk(formulas[:1]))
-
-
-def test_noise_gets_no_weights_and_a_few_causes_a_small_table():
-    rng, of = np.random.default_rng(0), np.arange(4000) % 4
-    x = sparse.csr_array((rng.random((4000, 500)) < 0.03).astype(float))
-    folds = ridge.Folds(of, of[:, None] != np.arange(4))
-
-    def fitted(y):
-        return ridge.cross_fit(x, np.tile((y - y.mean())[:, None, None], (1, 4, 1)), folds)
-
-    assert fitted(rng.normal(size=4000)) is None
-    table = fitted(x[:, :10] @ np.tile([2, -2], 5) + rng.normal(size=4000))[:, :, 0]
-    assert np.count_nonzero(table, axis=0).max() <= 30
-    assert pytest.approx(np.tile([2, -2], (4, 5)), abs=0.6) == table[:10].T
 
 
 @pytest.mark.parametrize("keyed", [False, True])

@@ -9,9 +9,9 @@ from sqlfe.features.records import SelectionPoint, enough
 from sqlfe.formula.names import MAX_NAME_BYTES, Namer
 from sqlfe.formula.nodes import Aggregate, Column, Link, call
 from sqlfe.formula.operator import Kind
+from sqlfe.scoring import forward
 from sqlfe.scoring.boosting import cross_fit
 from sqlfe.scoring.coarse import bin_numbers
-from sqlfe.scoring.forward import forward
 from sqlfe.scoring.gain import Residuals
 from sqlfe.scoring.grouping import Grouping
 from sqlfe.scoring.shapes import Candidate
@@ -100,10 +100,11 @@ def first_choice(y, candidates):
         columns = [np.ones(len(y), np.uint8), *(candidates[n].codes for n in taken)]
         return cross_fit(columns, [False] * len(columns), y, 0, np.arange(len(y)) % 2, trees=10)
 
-    path = forward(candidates, 0, fit, Grouping(len(y), None, None, None))
+    path = forward.forward(candidates, 0, fit, Grouping(len(y), None, None, None))
     return [next(path), next(path)][1][0][0]
 
 
+@needs(forward, _TEST_LUCK=0)
 def test_a_test_must_earn_its_place_and_the_plainer_of_equals_wins():
     random = np.random.default_rng(0)
     cause, noise = random.normal(size=(2, 600))

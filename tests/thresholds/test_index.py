@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import sqlfe
+from sqlfe.features import records
+from sqlfe.scoring import boosting, forward, grouping, ridge
 from sqlfe.search.candidates import evaluator, pool, prior
 from sqlfe.search.stages.guided import cells, splits
 from sqlfe.search.stages.interactions import candidates, linear_screen
@@ -27,6 +29,8 @@ PACE = [
     (linear_screen, "_CHUNK", 1),
     (frequencies, "_WIDTH", 1),
 ]
+# These lie outside the search's folder, but decide what it keeps.
+CHOOSING = [boosting, forward, grouping, records, ridge]
 NUMERICAL = (ast.Constant, ast.Tuple, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop, ast.Load)
 
 
@@ -53,6 +57,7 @@ def test_each_threshold_is_needed_by_a_test_or_only_sets_the_pace():
         if "@needs(" in path.read_text():
             import_module(name)
     search_code = modules(Path(__file__).parents[2] / "sqlfe" / "search")
+    search_code |= {module.__name__: Path(module.__file__) for module in CHOOSING}
     named = {(module, name) for module, path in search_code.items() for name in thresholds_in(path)}
     assert len(named) > 100
     assert sorted(named - NEEDED - {(module.__name__, name) for module, name, _ in PACE}) == []
