@@ -11,8 +11,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/sqlfe demo
 
+# Files keep their order: sorted by their number of tests, the slow Spark ones would come last and run alone.
 test: $(VENV)/.with-$(EXTRAS)
-	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --switch-off
 
 # Trino takes 830 MB, Java 17, micromamba and some minutes, so its tests run apart.
@@ -46,6 +47,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
+# Most modules of the extras are never imported, so Python compiles the rest on first use.
 $(VENV)/.with-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
 	@touch $@ $(VENV)/.installed
