@@ -1,8 +1,9 @@
 """Written features against SQL that is written by hand, and what a mistake is told."""
 
+import cProfile
+import pstats
 import subprocess
 import sys
-import time
 from datetime import date
 
 import pyarrow as pa
@@ -217,10 +218,10 @@ def test_a_reference_to_a_later_row_does_not_show():
     ids=["long", "brackets", "sum", "not", "case", "doubling"],
 )
 def test_past_the_limits_a_formula_is_refused_quickly(shop, text):
-    start = time.process_time()
-    with pytest.raises(sqlfe.LimitError, match="the limit is"):
+    with cProfile.Profile() as profile, pytest.raises(sqlfe.LimitError, match="the limit is"):
         sqlfe.define(shop[0], **ROOT, features={"x": text})
-    assert time.process_time() - start < 3
+    # About a second's work. A clock would also count the collection of other tests' garbage.
+    assert pstats.Stats(profile).total_calls < 3_000_000
 
 
 def test_near_the_limits_a_formula_works(shop):
