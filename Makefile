@@ -6,15 +6,19 @@ TRINO ?= $(VENV)/trino
 
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-trino lint linters examples
+.PHONY: demo test test-long test-trino lint linters examples
 
 demo: $(VENV)/.installed
 	$(BIN)/sqlfe demo
 
-# Files keep their order: sorted by their number of tests, the slow Spark ones would come last and run alone.
+# tests/pace.py groups and orders the tests.
 test: $(VENV)/.with-$(EXTRAS)
-	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --dist=loadgroup --no-loadscope-reorder -m 'not long'
 	$(BIN)/python -m pytest -q -rsfE --numprocesses=2 --switch-off
+
+# A Spark cluster and more random exports, for which a slow machine has no time in CI's 15 minutes.
+test-long: $(VENV)/.with-ci
+	$(BIN)/python -m pytest -q -rsfE -m long
 
 # Trino takes 830 MB, Java 17, micromamba and some minutes, so its tests run apart.
 test-trino: $(VENV)/.with-test,trino $(TRINO)/opt/trino-server

@@ -37,6 +37,11 @@ def require_module(name, engine):
         missing(f"{engine} is missing: the Python package {name} is not installed")
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 def postgres_programs():
     on_path = [Path(found)] if (found := shutil.which("initdb")) else []
     found = [*on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
@@ -68,7 +73,7 @@ def postgres_server(programs):
 
 @contextmanager
 def spark_session(folder, master="local[2]", **settings):
-    """A session whose ports are all on loopback. Its JVM ends with it."""
+    """A session that also serves Connect, with all its ports on loopback. Its JVM ends with it."""
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
@@ -77,7 +82,14 @@ def spark_session(folder, master="local[2]", **settings):
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
     )
-    settings = {**LOCAL_SETTINGS, "spark.sql.warehouse.dir": str(folder), **settings}
+    settings = {
+        **LOCAL_SETTINGS,
+        "spark.sql.warehouse.dir": str(folder),
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(free_port()),
+        **settings,
+    }
     session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     try:
         yield session
@@ -90,11 +102,14 @@ def spark_session(folder, master="local[2]", **settings):
         SparkContext._gateway = SparkContext._jvm = None
 
 
+def connect_url(session):
+    return f"sc://127.0.0.1:{session.conf.get('spark.connect.grpc.binding.port')}"
+
+
 @contextmanager
 def trino_server(home, folder):
     """The URL of a new server on loopback, with one catalogue in memory. `home` holds its lib and plugin."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     (folder / "etc" / "catalog").mkdir(parents=True)
     (folder / "etc" / "catalog" / "memory.properties").write_text("connector.name=memory")
     (folder / "plugin").mkdir()

@@ -24,6 +24,7 @@ from tests.worlds import random_world
 NUMBERS = [None, 0.0, 1.0, -1.0, 0.1, -7.5, 2.0, 1e-9, 1e-200, -1e-120, 1e15, 7e49, -3e99, 1e200, math.nan]
 # These take several times as long for a query, and get fewer.
 SEED_STEPS = {"spark": 4, "trino": 4, "bigquery": 8, "snowflake": 8}
+QUICK_SEEDS = 12
 
 
 def agree(features, wh, engine):
@@ -83,7 +84,11 @@ def test_row_operators_agree_on_extreme_numbers(engine):
 
 @pytest.mark.parametrize(
     ("engine", "seed"),
-    [(dialect, seed) for dialect in DIALECTS for seed in range(0, 32, SEED_STEPS.get(dialect, 1))],
+    [
+        pytest.param(dialect, seed, marks=() if seed < QUICK_SEEDS else pytest.mark.long)
+        for dialect in DIALECTS
+        for seed in range(0, 32, SEED_STEPS.get(dialect, 1))
+    ],
     indirect=["engine"],
 )
 def test_random_feature_sets_agree(engine, seed):

@@ -3,13 +3,12 @@
 A process holds one Spark context, and a Connect session changes it for good, so this runs in its own.
 """
 
-import socket
 import sys
 from pathlib import Path
 
 import sqlfe
 from tests.scale.shop import NARROW, TASK, assert_same_values, cached_and_views
-from tests.servers import QUICK_START, spark_session
+from tests.servers import QUICK_START, connect_url, spark_session
 
 
 def check(data, on):
@@ -27,22 +26,17 @@ LINKS = [
 
 
 def main(data, folder):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     settings = {
         **QUICK_START,
         "spark.executor.memory": "1g",
         "spark.executor.extraJavaOptions": QUICK_START["spark.driver.extraJavaOptions"],
         "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",
-        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": str(port),
     }
     with spark_session(folder, "local-cluster[2,1,1024]", **settings) as session:
         classic = check(data, session)
         assert cached_and_views(session) == (0, set())
         assert session.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
-        assert check(data, f"sc://127.0.0.1:{port}").formulas == classic.formulas
+        assert check(data, connect_url(session)).formulas == classic.formulas
         assert session._jsparkSession.sharedState().cacheManager().isEmpty()
 
 

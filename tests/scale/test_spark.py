@@ -25,7 +25,7 @@ from tests.exports import shop as tiny
 from tests.formulas import close_to, feature_set
 from tests.interpreter import interpret
 from tests.scale.shop import NARROW, TASK, assert_same_values, cached_and_views
-from tests.servers import require_module
+from tests.servers import connect_url, require_module
 
 
 @pytest.fixture(scope="module")
@@ -180,6 +180,18 @@ def test_mistakes_are_named(spark, data, stored):
         stored[1].to_spark(tiny.warehouse())
 
 
+def test_a_search_through_connect(spark, data):
+    require_module("grpc", "Spark Connect")
+    before = cached_and_views(spark)
+    # A Connect session changes its process for good.
+    script = "import sys; from tests.scale.cluster import check; check(*sys.argv[1:])"
+    command = [sys.executable, "-c", script, data, connect_url(spark)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert cached_and_views(spark) == before
+
+
+@pytest.mark.long
 def test_a_cluster_with_executor_processes_through_a_classic_session_and_connect(spark, data, tmp_path):
     require_module("grpc", "Spark Connect")
     import pyspark
