@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import duckdb
@@ -174,13 +175,23 @@ def test_a_wide_table_stops_at_its_budget_with_what_it_has(ticks):
     assert features.findings.stopped_early and "kind" in formulas_of(features)[0]
 
 
-def test_a_query_that_outlasts_the_budget_is_abandoned():
+def test_a_query_that_outlasts_the_budget_is_abandoned(monkeypatch):
+    began = threading.Event()
+
     class Endless:
         def run(self, pool):
+            began.set()
             pool.evaluator.engine.run("SELECT sum(hash(range)) FROM range(10_000_000_000_000)")
 
+    class Held(threading.Event):
+        def wait(self, timeout):
+            began.wait(120)
+            return super().wait(timeout)
+
+    # The budget runs only from that query on, however slow the machine is with the stages before it.
+    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: 2.6 if began.is_set() else 0))
+    monkeypatch.setattr(deadline, "threading", SimpleNamespace(**vars(threading) | {"Event": Held}))
     bench = shop_bench()
-    bench.discover(stages=PLAIN)
     features = bench.discover(stages=[*PLAIN, Endless()], time_budget=3, holdout=0)
     assert features.findings.stopped_early
     assert features.names and list(bench.applied(features)) == features.names
