@@ -73,7 +73,7 @@ def postgres_server(programs):
 
 @contextmanager
 def spark_session(folder, master="local[2]", **settings):
-    """A session that also serves Connect, with all its ports on loopback. Its JVM ends with it."""
+    """A session whose ports are all on loopback. Its JVM ends with it."""
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
@@ -82,14 +82,7 @@ def spark_session(folder, master="local[2]", **settings):
     os.environ.update(
         SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost", PYSPARK_PYTHON=sys.executable
     )
-    settings = {
-        **LOCAL_SETTINGS,
-        "spark.sql.warehouse.dir": str(folder),
-        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": str(free_port()),
-        **settings,
-    }
+    settings = {**LOCAL_SETTINGS, "spark.sql.warehouse.dir": str(folder), **settings}
     session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
     try:
         yield session
@@ -100,6 +93,15 @@ def spark_session(folder, master="local[2]", **settings):
         gateway.proc.stdin.close()
         gateway.proc.wait()
         SparkContext._gateway = SparkContext._jvm = None
+
+
+def serving_connect():
+    """The settings with which a session also answers at its `connect_url`."""
+    return {
+        "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(free_port()),
+    }
 
 
 def connect_url(session):
@@ -183,7 +185,7 @@ def spark(tmp_path_factory):
     require_module("pyspark", "Spark")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         missing("Spark is missing: java was not found")
-    settings = {**QUICK_START, "spark.sql.session.timeZone": "America/New_York"}
+    settings = {**QUICK_START, **serving_connect(), "spark.sql.session.timeZone": "America/New_York"}
     with spark_session(tmp_path_factory.mktemp("spark"), **settings) as session:
         yield session
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import sqlfe
 from tests.scale.shop import NARROW, TASK, assert_same_values, cached_and_views
-from tests.servers import QUICK_START, connect_url, spark_session
+from tests.servers import QUICK_START, connect_url, serving_connect, spark_session
 
 
 def check(data, on):
@@ -28,6 +28,7 @@ LINKS = [
 def main(data, folder):
     settings = {
         **QUICK_START,
+        **serving_connect(),
         "spark.executor.memory": "1g",
         "spark.executor.extraJavaOptions": QUICK_START["spark.driver.extraJavaOptions"],
         "spark.executorEnv.SPARK_LOCAL_IP": "127.0.0.1",

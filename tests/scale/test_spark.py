@@ -180,14 +180,18 @@ def test_mistakes_are_named(spark, data, stored):
         stored[1].to_spark(tiny.warehouse())
 
 
+def assert_python_succeeds(*arguments, env=None):
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=900, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
 def test_a_search_through_connect(spark, data):
     require_module("grpc", "Spark Connect")
     before = cached_and_views(spark)
     # A Connect session changes its process for good.
     script = "import sys; from tests.scale.cluster import check; check(*sys.argv[1:])"
-    command = [sys.executable, "-c", script, data, connect_url(spark)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert_python_succeeds("-c", script, data, connect_url(spark))
     assert cached_and_views(spark) == before
 
 
@@ -202,9 +206,7 @@ def test_a_cluster_with_executor_processes_through_a_classic_session_and_connect
         (home / part).symlink_to(Path(pyspark.__path__[0]) / part)
     (home / "RELEASE").touch()
     environment = {**os.environ, "SPARK_HOME": str(home)}
-    command = [sys.executable, "-m", "tests.scale.cluster", data, tmp_path]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900, check=False)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert_python_succeeds("-m", "tests.scale.cluster", data, tmp_path, env=environment)
 
 
 def test_histories_are_merged_on_the_executors(spark, monkeypatch):
